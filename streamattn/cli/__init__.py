@@ -1,0 +1,22 @@
+"""The command line. Each command imports what it needs when it runs, so that --help stays quick."""
+
+import sys
+
+import typer
+
+from streamattn.mistakes import UserError, printable
+
+app = typer.Typer(
+    help="Learn MQTT sensor streams online, and report what is surprising or attended to.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def main() -> None:
+    try:
+        app()
+    except (UserError, OSError) as error:
+        sys.exit(f"streamattn: {printable(str(error))}")
