@@ -14,6 +14,7 @@ Reason = Literal[
     "bad_topic",
     "unsupported_format",
     "bad_image",
+    "no_templates",
     "conflict",  # another kind, size or source than the stream has
     "repeat",
     "too_many_streams",
