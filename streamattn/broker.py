@@ -58,7 +58,7 @@ class Broker:
         if isinstance(error, MqttConnectError) and error.rc in _LOGIN_REFUSED:
             return f"The broker at {self} refused the login. Check the user name and password."
         if "CERTIFICATE_VERIFY_FAILED" in str(error):
-            return f"The certificate of the broker at {self} is not trusted ({error}). Check its name, or set ca_file."
+            return f"The certificate of {self} is not trusted ({error}). Check its name, or set ca_file."
         return f"No connection to the broker at {self} ({error}). Check that it runs, or set --broker."
 
 
