@@ -1,0 +1,6 @@
+"""Selective attention for identification: Yahya's FR-SAIM, as published and in a form for real images."""
+
+from streamattn.saim.identifier import Fixation, Identifier, Match
+from streamattn.saim.template import Template
+
+__all__ = ["Fixation", "Identifier", "Match", "Template"]
