@@ -1,0 +1,117 @@
+"""The shape of an object: the paths of its fields, and which of them tell senders apart."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any
+
+from streamattn import limits
+from streamattn.wire import payloads
+from streamattn.wire.patterns import fold
+from streamattn.wire.payloads import Refusal
+from streamattn.wire.topics import escape
+
+Leaf = tuple[str, Any]  # a dotted path of percent-encoded names, and the value there
+
+# Folded names. With no rule to say otherwise, these tell apart the things that share a topic or a list.
+_SENDERS = (
+    *("device_id", "deviceid", "dev_id", "device", "device_name", "dev_eui", "deveui", "mac", "mac_address"),
+    *("node_id", "machine_id", "asset_id", "station_id", "meter_id", "sensor_id", "sensorid", "sensor"),
+)
+_QUANTITIES = ("name", "tag", "tag_name", "metric", "measurement", "variable", "parameter", "key", "type")
+_ITEMS = ("id", "label", "address", "channel", "phase")
+_TIMES = frozenset({"ts", "t", "time", "timestamp", "time_stamp", "date", "datetime", "date_time"})
+
+
+@lru_cache(maxsize=4096)
+def _spellings(name: str) -> tuple[str, str]:
+    return escape(name), fold(name)
+
+
+def _spell(name: object) -> tuple[str, str]:
+    """A field's name as a path holds it, and folded."""
+    if not isinstance(name, str | int):
+        raise Refusal("malformed", f"a field's name must be text, not {type(name).__name__}")
+    if len(text := str(name)) > limits.NAME_LENGTH:
+        raise Refusal("too_large", f"a field's name is longer than {limits.NAME_LENGTH} characters")
+    return _spellings(text)
+
+
+def key_text(value: object) -> str | None:
+    """A key's value as part of a stream's name, or None if it can't be one."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if isinstance(value, str | int | float) and value != "":
+        return escape(str(value)[: limits.NAME_LENGTH + 1])  # Any longer, and the name is refused anyway.
+    return None
+
+
+def natural_keys(record: dict[Any, Any], *, listed: bool) -> dict[str, str]:
+    """The fields that say whose record this is, by path, with their values as parts of a name."""
+    present = {folded: (path, value) for name, value in record.items() for path, folded in [_spell(name)]}
+    wanted: tuple[str, ...] = _SENDERS
+    if listed or "value" in present:
+        wanted += _QUANTITIES
+    if listed:
+        wanted += _ITEMS
+    found = (present[name] for name in wanted if name in present)
+    return {path: text for path, value in found if type(value) is not float and (text := key_text(value))}
+
+
+def is_series(items: list[Any]) -> bool:
+    """Whether a list holds one thing at several times, as against several things at one time."""
+    times = [
+        [value for name, value in item.items() if _spell(name)[1] in _TIMES and _is_time(name, value)]
+        for item in items
+        if isinstance(item, dict)
+    ]
+    return len(times) == len(items) and all(times) and (len(times) == 1 or times[0] != times[-1])
+
+
+def _is_time(name: str, value: object) -> bool:
+    return (
+        name not in ("t", "T") or isinstance(value, str) or (payloads.finite(value) or 0) > 1e9
+    )  # or temperature
+
+
+def flatten(record: Any, room: int) -> list[Leaf]:
+    """Every value in an object or array, of which there may be `room`.
+
+    An item of an array goes by its own name or id where it has one, since positions shift.
+
+    >>> flatten({"a": {"b.c": [1, 2]}, "probes": [{"id": "in", "t": 4}]}, room=9)
+    [('a.b%2Ec.0', 1), ('a.b%2Ec.1', 2), ('probes.in.t', 4)]
+    """
+    leaves: list[Leaf] = []
+
+    def descend(node: dict[Any, Any] | list[Any], prefix: str, depth: int) -> None:
+        if depth > limits.NESTING:
+            raise payloads.too_deep()
+        if len(prefix) > limits.NAME_LENGTH:
+            raise Refusal("too_large", f"a field's path is longer than {limits.NAME_LENGTH} characters")
+        if len(leaves) + len(node) > room:
+            raise Refusal("too_large", f"more than {limits.VALUES} values in one message")
+        for name, value in _children(node):
+            if isinstance(value, dict | list):
+                descend(value, prefix if name is None else f"{prefix}{name}.", depth + 1)
+            else:
+                leaves.append((f"{prefix}{name}", value))
+
+    descend(record, "", 1)
+    return leaves
+
+
+def _children(node: dict[Any, Any] | list[Any]) -> Iterable[tuple[str | None, Any]]:
+    if isinstance(node, dict):
+        return [(_spell(name)[0], value) for name, value in node.items()]
+    payloads.check_length(node)
+    series = is_series(node)
+    children: list[tuple[str | None, Any]] = []
+    for position, item in enumerate(node):
+        if isinstance(item, dict) and (keys := natural_keys(item, listed=True)):
+            rest = {name: value for name, value in item.items() if _spell(name)[0] not in keys}
+            children.append((".".join(keys.values()), rest))
+        else:
+            children.append((None if series else str(position), item))
+    return children
