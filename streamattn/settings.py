@@ -46,6 +46,14 @@ class Settings(BaseSettings):
     memory_mb: int = Field(600, ge=1)
     stream_memory_mb: int = Field(64, ge=1)
     metric_streams: int = Field(1_000, ge=0)
+    series_expiry_seconds: float = Field(86_400, gt=0)
+
+    def lane(self, stream: str) -> str:
+        """The stream that this one is fed from in the end, or else itself."""
+        feeds = self.feeds
+        while stream in feeds:
+            stream = feeds[stream]
+        return stream
 
     @field_validator("protocol", "log_level", mode="before")
     @classmethod

@@ -65,3 +65,6 @@ class Watcher(Protocol):
         """Plain values for a status reply: `kind`, and `warning` if it can't learn this input."""
 
     def to_bytes(self) -> bytes: ...
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Watcher": ...

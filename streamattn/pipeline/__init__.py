@@ -1,0 +1,1 @@
+"""What the service and replay share: loading, parking and snapshotting streams, and identifying images."""

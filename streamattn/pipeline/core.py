@@ -1,0 +1,91 @@
+"""A Hub with a Shelf behind it: streams wake when needed, and the least recently used are parked."""
+
+from collections import OrderedDict
+from collections.abc import Callable
+
+import msgspec
+
+from streamattn.events import Event, Output, Rejected
+from streamattn.settings import Settings
+from streamattn.store.snapshots import DamagedError, Shelf, Snapshot
+from streamattn.streams import Hub, Record
+
+_OVERHEAD_BYTES = 4_096  # Python's own, for a stream that is awake
+
+encode_event = msgspec.msgpack.Encoder().encode
+decode_event: Callable[[bytes], Event] = msgspec.msgpack.Decoder(Event).decode
+
+
+class Pipeline:
+    """Only `fetch` and the shelf touch the disk, so a service can run just those off its loop."""
+
+    def __init__(self, settings: Settings, shelf: Shelf, on_damage: Callable[[str, str], None]) -> None:
+        decode = msgspec.msgpack.Decoder(Record).decode
+        self.hub = Hub(settings, {name: decode(record) for name, record in shelf.records(on_damage)})
+        self.shelf = shelf
+        self.unsaved: dict[str, Snapshot | None] = {}  # taken, and not yet on the shelf
+        self.unsaved_bytes = 0
+        self.awake_bytes = 0
+        self._on_damage = on_damage
+        self._budget_bytes = settings.memory_mb << 20
+        self._lane_bytes = OrderedDict[str, int]()  # least recently used first
+
+    def parked(self, lane: str) -> list[str]:
+        hub = self.hub
+        return [name for name in hub.members(lane) if name not in hub.awake and name in hub.records]
+
+    def fetch(self, name: str) -> bytes | DamagedError:
+        try:
+            return (self.unsaved.get(name) or self.shelf.read(name)).model
+        except DamagedError as error:
+            return error
+
+    def wake(self, name: str, fetched: bytes | DamagedError, now: float) -> list[Output]:
+        try:
+            if isinstance(fetched, DamagedError):
+                raise fetched
+            self.hub.wake(name, fetched)
+        except ValueError as error:
+            self.shelf.set_aside(name)
+            self._on_damage(name, str(error))
+            return self.hub.start_afresh(name, now)
+        return []
+
+    def handle(self, event: Event, position: int | None = None) -> list[Output]:
+        try:
+            return self.hub.handle(event, position)
+        except Exception as error:  # A fault of ours must not stop other streams, nor every later recovery.
+            return [Rejected(event.stream, "internal", repr(error))]
+
+    def weigh(self, lane: str) -> None:
+        """Note that a lane was used, and park others until the awake ones fit the budget."""
+        awake = self.hub.awake
+        size = sum([awake[name].nbytes + _OVERHEAD_BYTES for name in self.hub.members(lane) if name in awake])
+        self.awake_bytes += size - self._lane_bytes.pop(lane, 0)
+        if size:
+            self._lane_bytes[lane] = size
+        while self.awake_bytes > self._budget_bytes and len(self._lane_bytes) > 1:
+            oldest, size = self._lane_bytes.popitem(last=False)
+            self.awake_bytes -= size
+            self.snapshot(oldest)
+            for name in self.hub.members(oldest):
+                awake.pop(name, None)
+
+    def snapshot(self, lane: str) -> None:
+        # Upper streams go first. If a crash splits the lane, replaying the lower one then completes them.
+        for name in self.hub.members(lane):
+            if name in self.hub.changed:
+                self.hub.changed.remove(name)
+                stream = self.hub.awake.get(name)
+                self.unsaved_bytes -= _size(self.unsaved.pop(name, None))
+                self.unsaved[name] = stream and Snapshot(msgspec.msgpack.encode(stream.record), stream.model_bytes())
+                self.unsaved_bytes += _size(self.unsaved[name])
+
+    def saved(self, written: dict[str, Snapshot | None]) -> None:
+        for name, snapshot in written.items():
+            if self.unsaved.get(name) is snapshot:
+                self.unsaved_bytes -= _size(self.unsaved.pop(name, None))
+
+
+def _size(snapshot: Snapshot | None) -> int:
+    return len(snapshot.model) + len(snapshot.record) if snapshot else 0

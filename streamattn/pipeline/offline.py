@@ -1,0 +1,89 @@
+"""The service's core with no broker and no clock, for replay and pre-training."""
+
+import math
+import warnings
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Self
+
+from streamattn.events import Command, Event, Image, Output, Rejected
+from streamattn.mistakes import UserError
+from streamattn.pipeline.core import Pipeline, decode_event
+from streamattn.pipeline.sight import NO_TEMPLATES, open_camera, sought
+from streamattn.settings import Settings
+from streamattn.store.snapshots import Folder
+from streamattn.store.state import State
+
+
+class Offline:
+    """With a state folder it goes on from what is there, and saves on leaving the block without an error."""
+
+    def __init__(self, settings: Settings, state: Path | None = None) -> None:
+        self._settings = settings
+        self._camera = open_camera(settings)
+        with ExitStack() as stack:
+            self._state = stack.enter_context(State(state)) if state else None
+            if self._state:
+                shelf = self._state.shelf
+            else:  # Parking still needs somewhere to go.
+                shelf = Folder(Path(stack.enter_context(TemporaryDirectory())), durable=False)
+            self._pipeline = Pipeline(settings, shelf, _warn)
+            if self._state:
+                self._recover(self._state)
+            self._resources = stack.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        with self._resources:
+            if self._state and not failure:
+                for name in list(self._pipeline.hub.changed):
+                    self._pipeline.snapshot(self._settings.lane(name))
+                    self._save()
+                journal = self._state.journal
+                journal.trim(journal.head, journal.head)
+
+    def handle(self, event: Event | Image, position: int | None = None) -> list[Output]:
+        pipeline = self._pipeline
+        if isinstance(event, Image):
+            if self._camera is None:
+                return [Rejected(event.stream, "no_templates", NO_TEMPLATES)]
+            seen = self._camera.identify(event, sought(self._camera, pipeline.hub, event))
+            return [seen] if isinstance(seen, Rejected) else self.handle(seen)
+        if isinstance(event, Command) and self._camera:
+            event.template = event.name in self._camera.names
+        lane, outputs = self._settings.lane(event.stream), list[Output]()
+        for name in pipeline.parked(lane):
+            outputs += pipeline.wake(name, pipeline.fetch(name), event.received)
+        outputs += pipeline.handle(event, position)
+        pipeline.weigh(lane)
+        if pipeline.unsaved:
+            self._save()
+        return outputs
+
+    def advance(self, now: float) -> list[Output]:
+        """Let time pass, for the streams that were handled here."""
+        hub = self._pipeline.hub
+        ticks = [tick for tick in hub.due(now, -math.inf) if not self._state or tick.stream in hub.awake]
+        return [output for tick in ticks for output in self.handle(tick)]
+
+    def _recover(self, state: State) -> None:
+        if state.journal.confirmed < state.journal.head:
+            raise UserError(
+                "The service did not stop cleanly, and that state may hold outputs that it has yet to publish. "
+                "Start `streamattn serve` on it, and stop it again."
+            )
+        for first, entries in state.journal.tail():
+            for position, (_, event) in enumerate(entries, first):
+                self.handle(decode_event(event), position)
+
+    def _save(self) -> None:
+        written = dict(self._pipeline.unsaved)
+        self._pipeline.shelf.write(written)
+        self._pipeline.saved(written)
+
+
+def _warn(subject: str, cause: str) -> None:
+    warnings.warn(f"The snapshot of {subject!r} is damaged ({cause}), and was set aside.", stacklevel=1)

@@ -1,0 +1,217 @@
+"""One MQTT connection, with the control that durability needs.
+
+aiomqtt connects, subscribes and keeps alive. But it acknowledges on arrival, hides DUP and the session flag,
+and reads one packet for each turn of the loop. So this module, and no other, reaches the paho client under it.
+"""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any
+
+import aiomqtt
+from aiomqtt.exceptions import MqttConnectError
+from paho.mqtt.client import MQTTMessage
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
+
+from streamattn.broker import Broker
+from streamattn.service.monitor import Monitor
+from streamattn.settings import Settings
+
+_SESSION_SECONDS = 30 * 86_400
+_WINDOW = 500  # messages in flight, each way
+_INBOX_MESSAGES = 2_000
+_INBOX_BYTES = 32 << 20
+_MAX_RETRY_SECONDS = 10
+_UNSUPPORTED_VERSION = 132
+
+
+class RefusedError(aiomqtt.MqttError):
+    """The broker answered, and said no."""
+
+
+class _UnansweredError(aiomqtt.MqttError):
+    """The broker took the socket but not the CONNECT, as some do when they don't speak its version."""
+
+
+class Link:
+    def __init__(self, broker: Broker, client_id: str, v5: bool, will: aiomqtt.Will | None) -> None:
+        """The link that has no will is the one that receives, and the broker keeps its session."""
+        self.v5 = v5
+        self.session_present = False
+        self.window = _WINDOW
+        self.on_confirm: Callable[[int, str | None], None] = lambda packet_id, refusal: None
+        self._loop = asyncio.get_running_loop()
+        self.ended: asyncio.Future[str] = self._loop.create_future()
+        self._inbox: list[MQTTMessage] = []
+        self._inbox_bytes = 0
+        self._packets = 0
+        self._paused = False
+        self._arrived = asyncio.Event()
+
+        options: dict[str, Any] = {"clean_session": will is not None}
+        if v5:
+            options = {"clean_start": will is not None, "properties": Properties(PacketTypes.CONNECT)}
+            options["properties"].SessionExpiryInterval = 0 if will else _SESSION_SECONDS
+            options["properties"].ReceiveMaximum = _WINDOW
+        version = aiomqtt.ProtocolVersion.V5 if v5 else aiomqtt.ProtocolVersion.V311
+        # The Outbox keeps its own window; paho's scans its whole queue at each acknowledgement.
+        self._mqtt = broker.client(identifier=client_id, protocol=version, will=will, max_inflight_messages=0, **options)
+        self._paho = paho = self._mqtt._client
+        paho.disable_logger()
+        paho.manual_ack_set(True)
+        paho.on_connect, paho.on_disconnect = self._on_connect, self._on_disconnect
+        paho.on_message, paho.on_publish = self._on_message, self._on_publish
+
+    async def open(self) -> None:
+        connecting = asyncio.ensure_future(self._mqtt.__aenter__())
+        try:
+            await asyncio.wait([connecting, self.ended], return_when=asyncio.FIRST_COMPLETED)
+            # A refusal closes the socket too, and is the better explanation.
+            await asyncio.wait([connecting], timeout=0.05)
+            if not connecting.done():
+                raise _UnansweredError("it closed the connection without an answer")
+            connecting.result()
+        except MqttConnectError as error:
+            raise _UnansweredError(str(error)) if error.rc == _UNSUPPORTED_VERSION else error from None
+        finally:
+            connecting.cancel()
+        self._resume()
+
+    async def close(self) -> None:
+        """Send what is queued, acknowledgements included, and say goodbye."""
+        if self._paho.is_connected():
+            self._paho.disconnect()
+            await asyncio.wait([self.ended], timeout=1)
+        self._paho._sock_close()
+        self._end("closed")
+        for waiter in (self._mqtt._connected, self._mqtt._disconnected):
+            if waiter.done() and not waiter.cancelled():
+                waiter.exception()  # Ours is the report; asyncio needn't add its own.
+
+    async def subscribe(self, filters: list[str], stale: Iterable[str]) -> list[str]:
+        """Returns the filters that were granted only QoS 0."""
+        for topic_filter in stale:
+            await self._call(self._mqtt.unsubscribe(topic_filter))
+        granted = await self._call(self._mqtt.subscribe([(topic_filter, 1) for topic_filter in filters]))
+        if refused := [name for name, code in zip(filters, granted, strict=False) if code.is_failure]:
+            raise RefusedError(f"The broker refused the subscription to {', '.join(refused)}. Check its ACL.")
+        return [name for name, code in zip(filters, granted, strict=False) if code == 0]
+
+    async def round_trip(self, unused_topic: str) -> None:
+        """Returns once the broker has answered, so after everything that it sent before."""
+        await self._call(self._mqtt.unsubscribe(unused_topic))
+
+    async def receive(self) -> list[MQTTMessage]:
+        """All that has arrived. An empty list means that the link has ended or was interrupted."""
+        if not self._inbox and not self.ended.done():
+            self._arrived.clear()
+            await self._arrived.wait()
+        batch, self._inbox, self._inbox_bytes = self._inbox, [], 0
+        if self._paused:
+            self._resume()
+        return batch
+
+    def interrupt(self) -> None:
+        self._arrived.set()
+
+    def acknowledge(self, batch: list[MQTTMessage]) -> None:
+        if not self.ended.done():
+            for message in batch:
+                self._paho.ack(message.mid, message.qos)
+
+    def send(self, topic: str, payload: bytes, retain: bool = False) -> int:
+        """Publish at QoS 1. `on_confirm` gets the packet id that this returns."""
+        return self._paho.publish(topic, payload, 1, retain).mid
+
+    async def _call(self, request: Awaitable[Any]) -> Any:
+        answer = asyncio.ensure_future(request)
+        try:
+            await asyncio.wait([answer, self.ended], return_when=asyncio.FIRST_COMPLETED)
+            if not answer.done():
+                raise aiomqtt.MqttError(self.ended.result())
+            return answer.result()
+        finally:
+            answer.cancel()
+
+    def _resume(self) -> None:
+        self._paused = False
+        if connection := self._paho.socket():
+            self._loop.add_reader(connection.fileno(), self._read)
+            self._loop.call_soon(self._read)  # TLS may hold bytes that the socket no longer shows.
+
+    def _read(self) -> None:
+        while connection := self._paho.socket():
+            if len(self._inbox) >= _INBOX_MESSAGES or self._inbox_bytes >= _INBOX_BYTES:
+                self._paused = True
+                self._loop.remove_reader(connection.fileno())
+                return
+            before = self._packets
+            try:
+                self._paho.loop_read()
+            except (OSError, ValueError) as error:
+                return self._end(str(error))
+            if self._packets == before and not (hasattr(connection, "pending") and connection.pending()):
+                return
+
+    def _on_connect(self, paho: Any, userdata: Any, flags: Any, code: Any, properties: Any) -> None:
+        self.session_present = flags.session_present
+        self.window = min(_WINDOW, getattr(properties, "ReceiveMaximum", _WINDOW))
+        self._mqtt._on_connect(paho, userdata, flags, code, properties)
+
+    def _on_disconnect(self, paho: Any, userdata: Any, flags: Any, code: Any, properties: Any) -> None:
+        self._end(str(code).replace("Unspecified error", "the connection dropped"))
+
+    def _on_message(self, paho: Any, userdata: Any, message: MQTTMessage) -> None:
+        self._packets += 1
+        self._inbox.append(message)
+        self._inbox_bytes += len(message.payload)
+        self._arrived.set()
+
+    def _on_publish(self, paho: Any, userdata: Any, packet_id: int, code: Any, properties: Any) -> None:
+        self._packets += 1
+        self.on_confirm(packet_id, str(code) if code.is_failure else None)
+
+    def _end(self, cause: str) -> None:
+        if not self.ended.done():
+            self.ended.set_result(cause)
+        self._arrived.set()
+
+
+async def stay_connected(
+    settings: Settings,
+    client_id: str,
+    use: Callable[[Link], Awaitable[None]],
+    monitor: Monitor,
+    will: aiomqtt.Will | None = None,
+) -> None:
+    """Call `use` with one link after another, until it returns while its link is still up."""
+    broker, delay, short_lives = Broker(settings), 0.1, 0
+    fall_back = False
+    while True:
+        link = Link(broker, client_id, settings.protocol != "3.1.1" and not fall_back, will)
+        opened = None
+        try:
+            await link.open()
+            opened = time.monotonic()
+            monitor.log.info("connected", broker=str(broker), client_id=client_id, mqtt="5" if link.v5 else "3.1.1")
+            await use(link)
+            if not link.ended.done():
+                return
+            raise aiomqtt.MqttError(link.ended.result())
+        except aiomqtt.MqttError as error:
+            fall_back = settings.protocol == "auto" and link.v5 and isinstance(error, _UnansweredError)
+            if not fall_back:
+                monitor.warn("broker", str(error) if isinstance(error, RefusedError) else broker.explain(error))
+        finally:
+            await link.close()
+        if opened is not None:
+            brief = time.monotonic() - opened < 2 * _MAX_RETRY_SECONDS
+            delay, short_lives = (delay, short_lives + link.ended.done()) if brief else (0.1, 0)
+            if short_lives == 3:
+                cause = "The connection keeps ending. Does another instance use the same client id?"
+                monitor.warn("flapping", cause, client_id=client_id)
+        if not fall_back:
+            await asyncio.sleep(delay)
+            delay = min(2 * delay, _MAX_RETRY_SECONDS)

@@ -1,0 +1,1 @@
+"""What outlives the process: a journal of events, and a snapshot of each stream."""
