@@ -1,4 +1,4 @@
-"""Mistakes that a user can put right, and the wording that they share."""
+"""Mistakes that a user can put right, and the wording that messages share."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -37,3 +37,14 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def duration(seconds: float) -> str:
+    """
+    >>> duration(0.25), duration(1050), duration(3 * 86_400)
+    ('0.25 s', '17.5 min', '3 days')
+    """
+    for unit, length in (("days", 86_400), ("h", 3_600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:.3g} {unit}"
+    return f"{seconds:.3g} s"

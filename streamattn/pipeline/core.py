@@ -60,6 +60,10 @@ class Pipeline:
     def weigh(self, lane: str) -> None:
         """Note that a lane was used, and park others until the awake ones fit the budget."""
         awake = self.hub.awake
+        while self.hub.dropped:
+            name = self.hub.dropped.pop()
+            self.awake_bytes -= self._lane_bytes.pop(name, 0)
+            self._shelve(name, None)
         size = sum([awake[name].nbytes + _OVERHEAD_BYTES for name in self.hub.members(lane) if name in awake])
         self.awake_bytes += size - self._lane_bytes.pop(lane, 0)
         if size:
@@ -76,15 +80,17 @@ class Pipeline:
         for name in self.hub.members(lane):
             if name in self.hub.changed:
                 self.hub.changed.remove(name)
-                stream = self.hub.awake.get(name)
-                self.unsaved_bytes -= _size(self.unsaved.pop(name, None))
-                self.unsaved[name] = stream and Snapshot(msgspec.msgpack.encode(stream.record), stream.model_bytes())
-                self.unsaved_bytes += _size(self.unsaved[name])
+                stream = self.hub.awake[name]
+                self._shelve(name, Snapshot(msgspec.msgpack.encode(stream.record), stream.model_bytes()))
 
     def saved(self, written: dict[str, Snapshot | None]) -> None:
         for name, snapshot in written.items():
             if self.unsaved.get(name) is snapshot:
                 self.unsaved_bytes -= _size(self.unsaved.pop(name, None))
+
+    def _shelve(self, name: str, snapshot: Snapshot | None) -> None:
+        self.unsaved_bytes += _size(snapshot) - _size(self.unsaved.pop(name, None))
+        self.unsaved[name] = snapshot
 
 
 def _size(snapshot: Snapshot | None) -> int:

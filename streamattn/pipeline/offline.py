@@ -70,14 +70,14 @@ class Offline:
         return [output for tick in ticks for output in self.handle(tick)]
 
     def _recover(self, state: State) -> None:
-        if state.journal.confirmed < state.journal.head:
+        tail = [entry for first, entries in state.journal.tail() for entry in enumerate(entries, first)]
+        if tail and tail[-1][0] > state.journal.confirmed:
             raise UserError(
                 "The service did not stop cleanly, and that state may hold outputs that it has yet to publish. "
                 "Start `streamattn serve` on it, and stop it again."
             )
-        for first, entries in state.journal.tail():
-            for position, (_, event) in enumerate(entries, first):
-                self.handle(decode_event(event), position)
+        for position, (_, event) in tail:
+            self.handle(decode_event(event), position)
 
     def _save(self) -> None:
         written = dict(self._pipeline.unsaved)

@@ -19,6 +19,7 @@ from streamattn.wire import Decoder, topics
 INPUTS = ("frames", "readings", "images", "feedback", "control")
 
 _BEHIND_SECONDS = 2  # A longer wait may hide a sensor's message, so it is no evidence of silence.
+_BEHIND_MESSAGES = 100  # With this many in hand after a commit, the broker may have more waiting.
 _SLICE_BYTES = 1 << 18  # decoded between turns of the loop
 
 
@@ -43,6 +44,7 @@ class Intake:
         self._deliveries = Deliveries(state.journal.marks)
         self._link: Link | None = None
         self._stopping = False
+        self._busy_since = math.inf
         self.subscribed = asyncio.Event()
         self.listening_since = math.inf
 
@@ -67,7 +69,7 @@ class Intake:
                 await self._link.round_trip(f"{self._settings.prefix}probe")
             except aiomqtt.MqttError:
                 asked = -math.inf
-            self._note_wait(asked)
+            self._note_wait(min(asked, self._busy_since))
 
     async def _receive(self, link: Link) -> None:
         self._deliveries.connected(link.session_present)
@@ -104,6 +106,7 @@ class Intake:
 
     async def _accept(self, batch: list[MQTTMessage]) -> None:
         now, events, must_commit, decoded_bytes = time.time(), list[Event](), False, 0
+        self._busy_since = min(self._busy_since, now)
         self._monitor.messages.inc(len(batch))
         for message in batch:
             topic, payload = message.topic, message.payload
@@ -126,7 +129,9 @@ class Intake:
                 await asyncio.sleep(0)
         if events or must_commit:
             await self._commit(events, self._deliveries.take_change())
-        self._note_wait(now)
+        self._note_wait(self._busy_since)
+        if not (self._link and self._link.waiting >= _BEHIND_MESSAGES):
+            self._busy_since = math.inf
 
     def _note_wait(self, since: float) -> None:
         now = time.time()

@@ -113,6 +113,10 @@ class Link:
             self._resume()
         return batch
 
+    @property
+    def waiting(self) -> int:
+        return len(self._inbox)
+
     def interrupt(self) -> None:
         self._arrived.set()
 

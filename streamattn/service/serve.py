@@ -12,6 +12,7 @@ from streamattn.broker import Broker
 from streamattn.events import Event
 from streamattn.pipeline.core import encode_event
 from streamattn.service.intake import INPUTS, Intake
+from streamattn.service.lifecycle import Spawn, supervised
 from streamattn.service.monitor import Monitor
 from streamattn.service.web import Web
 from streamattn.service.worker import Worker
@@ -19,7 +20,6 @@ from streamattn.settings import Settings
 from streamattn.store.deliveries import Marks
 from streamattn.store.state import State
 
-Spawn = Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]
 
 
 class Service:
@@ -93,40 +93,3 @@ async def serve(settings: Settings, monitor: Monitor, stop: asyncio.Event) -> No
         async with supervised(web) as spawn:
             await service.run(spawn, stop)
     monitor.log.info("stopped")
-
-
-@asynccontextmanager
-async def supervised(web: Web) -> AsyncIterator[Spawn]:
-    """Tasks that end with the block. If one fails, so does the process, rather than run on deaf."""
-    tasks: list[asyncio.Task[None]] = []
-
-    async def beat() -> None:
-        while True:
-            web.heartbeat = time.monotonic()
-            await asyncio.sleep(1)
-
-    try:
-        async with asyncio.TaskGroup() as group:
-
-            def spawn(work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-                tasks.append(group.create_task(work))
-                return tasks[-1]
-
-            spawn(beat())
-            yield spawn
-            for task in tasks:
-                task.cancel()
-    except ExceptionGroup as failures:
-        raise failures.exceptions[0] from None
-
-
-def run_until_signalled(main: Callable[[asyncio.Event], Awaitable[None]]) -> None:
-    async def run() -> None:
-        stop, loop = asyncio.Event(), asyncio.get_running_loop()
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
-        await main(stop)
-
-    # Windows' default loop can't watch a socket, which aiomqtt needs.
-    with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
-        runner.run(run())

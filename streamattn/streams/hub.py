@@ -34,7 +34,8 @@ class Hub:
         self._settings = settings
         self.records = {} if records is None else records
         self.awake: dict[str, Stream] = {}
-        self.changed: set[str] = set()  # since their last snapshot; one with no record was dropped
+        self.changed: set[str] = set()  # since their last snapshot
+        self.dropped: list[str] = []  # one-offs that gave way, and whose snapshots should go
         self._uppers: dict[str, list[str]] = {}
         for upper, lower in settings.feeds.items():
             self._uppers.setdefault(lower, []).append(upper)
@@ -141,7 +142,8 @@ class Hub:
                 del self.records[name]
                 self.awake.pop(name, None)
                 self._alarms.pop(name, None)
-                self.changed.add(name)
+                self.changed.discard(name)
+                self.dropped.append(name)
                 return True
         return False
 

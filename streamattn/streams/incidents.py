@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from streamattn.detect.verdicts import Finding
 from streamattn.events import Alert, Cause
+from streamattn.mistakes import duration
 from streamattn.streams.record import Incident, Record
 
 
@@ -59,14 +60,3 @@ def check_silence(stream: str, record: Record, now: float, listening_since: floa
         f"{duration(record.rhythm.longest)}. Check the device's power and link."
     )
     return report(stream, record, Finding("open", "silent", record.steps, summary), silent_at, now)
-
-
-def duration(seconds: float) -> str:
-    """
-    >>> duration(0.25), duration(1050), duration(3 * 86_400)
-    ('0.25 s', '17.5 min', '3 days')
-    """
-    for unit, length in (("days", 86_400), ("h", 3_600), ("min", 60)):
-        if seconds >= 2 * length:
-            return f"{seconds / length:.3g} {unit}"
-    return f"{seconds:.3g} s"

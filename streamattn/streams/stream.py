@@ -25,6 +25,7 @@ from streamattn.events import (
     Rejected,
     Sighting,
 )
+from streamattn.mistakes import duration
 from streamattn.settings import Settings
 from streamattn.streams import incidents, scenes
 from streamattn.streams.record import Kind, Record
@@ -216,7 +217,7 @@ class Stream:
         outage = "silent" in record.incidents
         record.rhythm.hear(now, outage)
         if outage:
-            summary = f"Messages are back after {incidents.duration(max(0, record.rhythm.gap))}."
+            summary = f"Messages are back after {duration(max(0, record.rhythm.gap))}."
             outputs += incidents.resolve(record, "silent", summary, now)
 
     def _is_new(self, item: Item, seq: int, outputs: list[Output]) -> bool:

@@ -1,0 +1,49 @@
+"""How a long-running process starts its tasks, and how it stops."""
+
+import asyncio
+import signal
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import asynccontextmanager
+from typing import Any
+
+from streamattn.service.web import Web
+
+Spawn = Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]
+
+
+@asynccontextmanager
+async def supervised(web: Web) -> AsyncIterator[Spawn]:
+    """Tasks that end with the block. If one fails, so does the process, rather than run on deaf."""
+    tasks: list[asyncio.Task[None]] = []
+
+    async def beat() -> None:
+        while True:
+            web.heartbeat = time.monotonic()
+            await asyncio.sleep(1)
+
+    try:
+        async with asyncio.TaskGroup() as group:
+
+            def spawn(work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+                tasks.append(group.create_task(work))
+                return tasks[-1]
+
+            spawn(beat())
+            yield spawn
+            for task in tasks:
+                task.cancel()
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None
+
+
+def run_until_signalled(main: Callable[[asyncio.Event], Awaitable[None]]) -> None:
+    async def run() -> None:
+        stop, loop = asyncio.Event(), asyncio.get_running_loop()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+        await main(stop)
+
+    # Windows' default loop can't watch a socket, which aiomqtt needs.
+    with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
+        runner.run(run())
