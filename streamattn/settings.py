@@ -42,6 +42,9 @@ class Settings(BaseSettings):
     http: str = "127.0.0.1:9474"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
+    nats: SecretStr = SecretStr("nats://127.0.0.1:4222")
+    partitions: int = Field(16, ge=1, le=256)
+
     max_streams: int = Field(100_000, ge=1)
     memory_mb: int = Field(600, ge=1)
     stream_memory_mb: int = Field(64, ge=1)

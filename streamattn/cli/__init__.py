@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from streamattn.cli import commands, serving
 from streamattn.mistakes import UserError, printable
 
 app = typer.Typer(
@@ -13,6 +14,20 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+for command in (
+    serving.demo,
+    serving.serve,
+    commands.watch,
+    commands.streams,
+    commands.teach,
+    commands.attend,
+    commands.release,
+    commands.forget,
+    commands.control,
+    serving.gateway,
+    serving.worker,
+):
+    app.command()(command)
 
 
 def main() -> None:

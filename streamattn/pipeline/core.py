@@ -12,9 +12,6 @@ from streamattn.streams import Hub, Record
 
 _OVERHEAD_BYTES = 4_096  # Python's own, for a stream that is awake
 
-encode_event = msgspec.msgpack.Encoder().encode
-decode_event: Callable[[bytes], Event] = msgspec.msgpack.Decoder(Event).decode
-
 
 class Pipeline:
     """Only `fetch` and the shelf touch the disk, so a service can run just those off its loop."""

@@ -9,7 +9,8 @@ from typing import Self
 
 from streamattn.events import Command, Event, Image, Output, Rejected
 from streamattn.mistakes import UserError
-from streamattn.pipeline.core import Pipeline, decode_event
+from streamattn.pipeline.core import Pipeline
+from streamattn.store.journal import decode_event
 from streamattn.pipeline.sight import NO_TEMPLATES, open_camera, sought
 from streamattn.settings import Settings
 from streamattn.store.snapshots import Folder

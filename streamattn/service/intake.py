@@ -3,45 +3,56 @@
 import asyncio
 import math
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Iterable
+from typing import Protocol
 
 import aiomqtt
 from paho.mqtt.client import MQTTMessage
 
-from streamattn.events import Event, Image, Rejected, Skipped
+from streamattn.events import Command, Image, Rejected, Skipped
 from streamattn.service.link import Link, stay_connected
 from streamattn.service.monitor import Monitor
 from streamattn.settings import Settings
 from streamattn.store.deliveries import Deliveries, Marks, mark_of
-from streamattn.store.state import Session, State
+from streamattn.store.journal import Entry, entry_of
 from streamattn.wire import Decoder, topics
-
-INPUTS = ("frames", "readings", "images", "feedback", "control")
+from streamattn.wire.decoder import INPUTS
 
 _BEHIND_SECONDS = 2  # A longer wait may hide a sensor's message, so it is no evidence of silence.
 _BEHIND_MESSAGES = 100  # With this many in hand after a commit, the broker may have more waiting.
-_SLICE_BYTES = 1 << 18  # decoded between turns of the loop
+_COMMIT_BYTES = 1 << 18  # A commit is cut after the message that passes this.
+
+
+class Sink(Protocol):
+    """Where accepted messages go, and what is remembered of the broker's session."""
+
+    marks: Iterable[int]
+    filters: list[str]
+
+    async def commit(self, entries: list[Entry], marks: Marks) -> None:
+        """Returns once both are safe. After a crash either both are there, or neither."""
+
+    async def remember(self, filters: list[str]) -> None: ...
+
+    def label(self, command: Command) -> None: ...
+
+    def offer(self, image: Image) -> None: ...
+
+
+def filters_of(settings: Settings) -> list[str]:
+    return [f"{settings.prefix}{kind}/#" for kind in INPUTS] + settings.subscribe
 
 
 class Intake:
-    def __init__(
-        self,
-        settings: Settings,
-        wanted: list[str],
-        state: State,
-        monitor: Monitor,
-        commit: Callable[[list[Event], Marks], Awaitable[None]],
-        on_image: Callable[[Image], None],
-    ) -> None:
+    def __init__(self, settings: Settings, wanted: list[str], sink: Sink, monitor: Monitor) -> None:
         for topic_filter in wanted:
             topics.check_filter(topic_filter)
-        self._settings, self._state, self._monitor = settings, state, monitor
-        self._commit, self._on_image = commit, on_image
+        self._settings, self._sink, self._monitor = settings, sink, monitor
         self._decoder = Decoder(prefix=settings.prefix, rules=settings.rules)
         self._filters = topics.merge_filters(wanted)
         # Merging can widen a filter, and then some of what arrives was not asked for.
         self._only = wanted if set(self._filters) - set(wanted) else None
-        self._deliveries = Deliveries(state.journal.marks)
+        self._deliveries = Deliveries(sink.marks)
         self._link: Link | None = None
         self._stopping = False
         self._busy_since = math.inf
@@ -51,15 +62,19 @@ class Intake:
     async def run(self, client_id: str) -> None:
         await stay_connected(self._settings, client_id, self._receive, self._monitor)
 
-    def stop(self) -> None:
-        """Make `run` return, once what has arrived is committed and acknowledged."""
+    async def stop(self, running: asyncio.Task[None]) -> None:
+        """End the task that awaits `run`, giving it a moment to commit and acknowledge what is in hand."""
         self._stopping = True
         if self._link:
             self._link.interrupt()
+            await asyncio.wait([running], timeout=1)
+        running.cancel()
 
     def obstacles(self) -> list[str]:
-        checks = {"not subscribed": not self.subscribed.is_set(), "state can't be written": self._monitor.failing_writes}
-        return [obstacle for obstacle, present in checks.items() if present]
+        return [] if self.subscribed.is_set() else ["not subscribed"]
+
+    async def ready(self) -> None:
+        await self.subscribed.wait()
 
     async def prove_listening(self) -> None:
         """A dead link looks just like silent sensors, so ask the broker before believing in them."""
@@ -74,17 +89,20 @@ class Intake:
     async def _receive(self, link: Link) -> None:
         self._deliveries.connected(link.session_present)
         if not link.session_present:
-            await self._commit([], self._deliveries.take_change())
+            await self._sink.commit([], self._deliveries.take_change())
         self._link = link
         # The stored session's backlog comes ahead of the answer to SUBSCRIBE, so read meanwhile.
         subscribing = asyncio.create_task(self._subscribe(link))
         subscribing.add_done_callback(lambda _: link.interrupt())
         try:
-            while not (self._stopping or (subscribing.done() and subscribing.exception())):
+            while not (subscribing.done() and subscribing.exception()):
+                last = self._stopping  # QoS 0 is never sent again, so take what has come.
+                if last and not link.waiting:
+                    break
                 if batch := await link.receive():
                     await self._accept(batch)
                     link.acknowledge(batch)
-                elif link.ended.done():
+                if last or (link.ended.done() and not link.waiting):
                     break
             if subscribing.done():
                 subscribing.result()
@@ -94,10 +112,9 @@ class Intake:
             self.subscribed.clear()
 
     async def _subscribe(self, link: Link) -> None:
-        session = self._state.session
-        weak = await link.subscribe(self._filters, stale=set(session.filters) - set(self._filters))
-        if session.filters != self._filters:
-            await self._monitor.persist(self._state.remember, Session(session.client_id, self._filters))
+        weak = await link.subscribe(self._filters, stale=set(self._sink.filters) - set(self._filters))
+        if self._sink.filters != self._filters:
+            await self._sink.remember(self._filters)
         if weak:
             self._monitor.warn("qos", "The broker grants only QoS 0, so it may lose messages.", filters=weak)
         self._monitor.log.info("subscribed", filters=self._filters)
@@ -105,7 +122,7 @@ class Intake:
         self.subscribed.set()
 
     async def _accept(self, batch: list[MQTTMessage]) -> None:
-        now, events, must_commit, decoded_bytes = time.time(), list[Event](), False, 0
+        now, entries, images, size = time.time(), list[Entry](), list[Image](), 0
         self._busy_since = min(self._busy_since, now)
         self._monitor.messages.inc(len(batch))
         for message in batch:
@@ -119,16 +136,19 @@ class Intake:
                 if isinstance(decoded, Skipped | Rejected):
                     self._monitor.observe(decoded)
                 elif isinstance(decoded, Image):
-                    self._on_image(decoded)
-                    must_commit = True  # Its mark keeps it from being handled twice.
+                    images.append(decoded)
                 else:
-                    events.append(decoded)
-            decoded_bytes += len(payload)
-            if decoded_bytes > _SLICE_BYTES:
-                decoded_bytes = 0
-                await asyncio.sleep(0)
-        if events or must_commit:
-            await self._commit(events, self._deliveries.take_change())
+                    if isinstance(decoded, Command):
+                        self._sink.label(decoded)
+                    entries.append(entry := entry_of(decoded))
+                    size += len(entry[1])
+            if size > _COMMIT_BYTES:
+                await self._sink.commit(entries, self._deliveries.take_change())
+                entries, size = [], 0
+        if entries or images:  # Its mark is all that keeps an image from being seen twice.
+            await self._sink.commit(entries, self._deliveries.take_change())
+        for image in images:
+            self._sink.offer(image)
         self._note_wait(self._busy_since)
         if not (self._link and self._link.waiting >= _BEHIND_MESSAGES):
             self._busy_since = math.inf

@@ -37,6 +37,22 @@ async def supervised(web: Web) -> AsyncIterator[Spawn]:
         raise failures.exceptions[0] from None
 
 
+async def unless_stopped(stop: asyncio.Event, *steps: Callable[[], Awaitable[None]]) -> bool:
+    """Take steps that may wait for ever. Returns whether they were finished."""
+
+    async def take_steps() -> None:
+        for step in steps:
+            await step()
+
+    working, stopping = asyncio.create_task(take_steps()), asyncio.create_task(stop.wait())
+    await asyncio.wait([working, stopping], return_when=asyncio.FIRST_COMPLETED)
+    stopping.cancel()
+    if working.cancel():
+        return False
+    working.result()
+    return True
+
+
 def run_until_signalled(main: Callable[[asyncio.Event], Awaitable[None]]) -> None:
     async def run() -> None:
         stop, loop = asyncio.Event(), asyncio.get_running_loop()

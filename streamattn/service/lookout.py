@@ -34,12 +34,9 @@ class Lookout:
             self._waiting_bytes += growth
         return self._arrived.set()
 
-    def label(self, events: list[Event]) -> None:
-        """The folder may change, so whether a name is a template is settled before the journal."""
-        if self._camera:
-            for event in events:
-                if isinstance(event, Command):
-                    event.template = event.name in self._camera.names
+    def label(self, command: Command) -> None:
+        """The folder may change, so the command itself must say whether its name is a template."""
+        command.template = self._camera is not None and command.name in self._camera.names
 
     async def run(self, hub: Hub, commit: Callable[[list[Event]], Awaitable[None]]) -> None:
         if (camera := self._camera) is None:

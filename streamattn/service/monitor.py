@@ -4,8 +4,7 @@ import asyncio
 import logging
 import sys
 import time
-from collections.abc import Callable
-from concurrent.futures import Executor
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, TextIO, TypeVar, get_args
 
@@ -77,6 +76,12 @@ class Monitor:
                 self._gaps.inc(missing)
                 self.warn("gap", "Messages were lost on their way here.", stream=stream, missing=missing)
 
+    def obstacles(self) -> list[str]:
+        return ["state can't be written"] if self.failing_writes else []
+
+    def compiling(self) -> None:
+        self.log.info("compiling kernels, which takes up to half a minute and happens once")
+
     def publish_refused(self, topic: str, refusal: str) -> None:
         self._refused.inc()
         self.warn("publish", "The broker refused a publish. Check its ACL and limits.", topic=topic, detail=refusal)
@@ -96,17 +101,17 @@ class Monitor:
             cut = {key: value[:_DETAIL_LENGTH] if isinstance(value, str) else value for key, value in fields.items()}
             self.log.warning(event, **cut, count=allowance.count)
 
-    async def persist(self, write: Callable[..., Result], *arguments: Any, thread: Executor | None = None) -> Result:
-        """Write off the loop, and keep trying until it works."""
+    async def persist(self, write: Callable[[], Awaitable[Result]]) -> Result:
+        """Keep trying a write until it works. Meanwhile we are not ready, and say why."""
         failed = False
         try:
             while True:
                 try:
-                    result = await asyncio.get_running_loop().run_in_executor(thread, write, *arguments)
+                    result = await write()
                 except OSError as error:
                     self.failing_writes += not failed
                     failed = True
-                    self.warn("disk", "State can't be written, so input waits. Is the disk full?", detail=str(error))
+                    self.warn("disk", "State can't be written, so input waits.", detail=str(error))
                     await asyncio.sleep(1)
                 else:
                     if failed:

@@ -1,87 +1,96 @@
 """`streamattn serve`: an Intake and a Worker, joined by a journal on this machine."""
 
 import asyncio
-import signal
-import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, suppress
-from typing import Any
+from contextlib import suppress
+from typing import TypeVar
 
 from streamattn.broker import Broker
-from streamattn.events import Event
-from streamattn.pipeline.core import encode_event
-from streamattn.service.intake import INPUTS, Intake
+from streamattn.events import Command, Event, Image
+from streamattn.pipeline.warm_up import warm_up
+from streamattn.service.intake import Intake, filters_of
 from streamattn.service.lifecycle import Spawn, supervised
 from streamattn.service.monitor import Monitor
 from streamattn.service.web import Web
 from streamattn.service.worker import Worker
 from streamattn.settings import Settings
 from streamattn.store.deliveries import Marks
-from streamattn.store.state import State
+from streamattn.store.journal import Entry, entry_of
+from streamattn.store.state import Session, State
 
+Result = TypeVar("Result")
 
 
 class Service:
-    def __init__(self, settings: Settings, state: State, monitor: Monitor) -> None:
-        self._settings, self._state, self._monitor = settings, state, monitor
-        self._journal, self._journal_thread = state.journal, ThreadPoolExecutor(1, "journal")
-        wanted = [f"{settings.prefix}{kind}/#" for kind in INPUTS] + settings.subscribe
-        self.intake = Intake(settings, wanted, state, monitor, self._commit, lambda image: self.worker.lookout.offer(image))
-        self.worker: Worker = Worker(settings, state.shelf, monitor, state.journal.confirmed, f"{settings.prefix}status")
-        # Snapshots may be newer than the journal, if it was lost or restored.
-        self._journal.head = max([self._journal.head, *(record.position for record in self.worker.hub.records.values())])
-        monitor.gauge("broker_connected", "1 while subscribed and able to publish.", self._connected)
+    """It is the Intake's Sink and the Worker's Log."""
 
-    def obstacles(self) -> list[str]:
-        return self.worker.obstacles() + self.intake.obstacles()
+    def __init__(self, settings: Settings, state: State, monitor: Monitor) -> None:
+        self._state, self._journal, self._monitor = state, state.journal, monitor
+        self._thread = ThreadPoolExecutor(1, "journal")
+        self._client_id = settings.client_id or state.session.client_id
+        self.marks: Iterable[int] = state.journal.marks
+        self.filters = state.session.filters
+        self.intake = Intake(settings, filters_of(settings), self, monitor)
+        self.worker = Worker(settings, state.shelf, monitor, f"{settings.prefix}status")
+        self._stepper = self.worker.stepper
+        self._stepper.confirmed = state.journal.confirmed
+        # Snapshots are ahead of a journal that was lost or restored.
+        positions = [record.position for record in self.worker.hub.records.values()]
+        self._journal.head = max([self._journal.head, *positions])
+        monitor.gauge(
+            "broker_connected",
+            "1 while subscribed and able to publish.",
+            lambda: self.intake.subscribed.is_set() and self.worker.outbox.connected,
+        )
 
     async def run(self, spawn: Spawn, stop: asyncio.Event) -> None:
-        worker, intake, stepper = self.worker, self.intake, self.worker.stepper
-        client_id = self._settings.client_id or self._state.session.client_id
-        publishing = spawn(worker.outbox.run(f"{client_id}out", intake.subscribed.wait))
-        spawn(stepper.run())
-        tail = list(self._journal.tail())  # Read first: saving trims the journal.
-        saving = spawn(stepper.keep_saving(self._trim))
+        receiving = spawn(self._recover_and_receive(list(self._journal.tail())))
 
-        async def receive() -> None:
-            while tail:
-                first, entries = tail.pop(0)
-                await stepper.until(lambda: not stepper.full)
-                for position, entry in enumerate(entries, first):
-                    stepper.add(position, *entry)
-            producers.append(spawn(worker.keep_time(intake, self._commit)))
-            producers.append(spawn(worker.lookout.run(worker.hub, self._commit)))
-            await intake.run(client_id)
+        async def stop_receiving() -> None:
+            await stop.wait()
+            await self.intake.stop(receiving)
 
-        producers = [spawn(receive())]
-        await stop.wait()
-        intake.stop()
-        await asyncio.wait(producers[:1], timeout=1 if intake.subscribed.is_set() else 0)
-        for task in (*producers, saving):
-            task.cancel()
-        await worker.finish(self._trim)
-        worker.outbox.close()
-        await asyncio.wait([publishing], timeout=1 if worker.outbox.connected else 0)
+        await self.worker.run(self, self.intake, f"{self._client_id}out", spawn, stop_receiving())
         with suppress(OSError):
-            await asyncio.wrap_future(self._journal_thread.submit(self._journal.append, [], Marks([]), stepper.confirmed))
+            await self._in_turn(lambda: self._journal.append([], Marks([]), self._stepper.confirmed))
 
-    def _connected(self) -> bool:
-        return self.intake.subscribed.is_set() and self.worker.outbox.connected
-
-    async def _commit(self, events: list[Event], marks: Marks | None = None) -> None:
-        stepper = self.worker.stepper
-        self.worker.lookout.label(events)
-        entries = [(event.stream, encode_event(event)) for event in events]
+    async def commit(self, entries: list[Entry], marks: Marks) -> None:
+        stepper = self._stepper
         await stepper.until(lambda: not stepper.full)
-        first = await self._monitor.persist(
-            self._journal.append, entries, marks or Marks([]), stepper.confirmed, thread=self._journal_thread
-        )
-        for position, entry in enumerate(entries, first):
-            stepper.add(position, *entry)
+        first = await self._write(lambda: self._journal.append(entries, marks, stepper.confirmed))
+        stepper.add(entries, first, first, published=0)
 
-    async def _trim(self, saved: int, confirmed: int) -> None:
-        await self._monitor.persist(self._journal.trim, saved, confirmed, thread=self._journal_thread)
+    async def append(self, events: list[Event]) -> None:
+        await self.commit([entry_of(event) for event in events], Marks([]))
+
+    async def trim(self, saved: int) -> None:
+        await self._write(lambda: self._journal.trim(saved, self._stepper.confirmed))
+
+    async def remember(self, filters: list[str]) -> None:
+        await self._write(lambda: self._state.remember(Session(self._state.session.client_id, filters)))
+        self.filters = filters
+
+    def label(self, command: Command) -> None:
+        self.worker.lookout.label(command)
+
+    def offer(self, image: Image) -> None:
+        self.worker.lookout.offer(image)
+
+    async def _recover_and_receive(self, tail: list[tuple[int, list[Entry]]]) -> None:
+        stepper, published = self._stepper, self._journal.confirmed
+        tail.reverse()
+        while tail:
+            await stepper.until(lambda: not stepper.full)
+            first, entries = tail.pop()
+            stepper.add(entries, first, first, published)
+        await self.intake.run(self._client_id)
+
+    async def _write(self, write: Callable[[], Result]) -> Result:
+        return await self._monitor.persist(lambda: self._in_turn(write))
+
+    def _in_turn(self, write: Callable[[], Result]) -> asyncio.Future[Result]:
+        return asyncio.get_running_loop().run_in_executor(self._thread, write)
 
 
 async def serve(settings: Settings, monitor: Monitor, stop: asyncio.Event) -> None:
@@ -89,7 +98,9 @@ async def serve(settings: Settings, monitor: Monitor, stop: asyncio.Event) -> No
     with State(settings.state) as state, Web(settings.http, monitor.registry) as web:
         monitor.log.info("starting", state=str(settings.state), http=settings.http)
         service = Service(settings, state, monitor)
-        web.records, web.obstacles = service.worker.hub.records, service.obstacles
+        warm_up(monitor.compiling)
+        web.records = service.worker.hub.records
+        web.obstacles = lambda: service.intake.obstacles() + service.worker.obstacles() + monitor.obstacles()
         async with supervised(web) as spawn:
             await service.run(spawn, stop)
     monitor.log.info("stopped")

@@ -7,10 +7,11 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from streamattn.events import Gap, Output, Rejected
-from streamattn.pipeline.core import Pipeline, decode_event
+from streamattn.pipeline.core import Pipeline
 from streamattn.service.monitor import Monitor
 from streamattn.service.outbox import Outbox
 from streamattn.settings import Settings
+from streamattn.store.journal import Entry, decode_event
 from streamattn.wire.encode import encode
 
 _BACKLOG_EVENTS = 200_000
@@ -23,37 +24,42 @@ _TAIL_BYTES_A_STREAM = 4 << 10
 
 
 class Stepper:
-    def __init__(self, settings: Settings, pipeline: Pipeline, outbox: Outbox, monitor: Monitor, confirmed: int) -> None:
-        """The outputs of events up to position `confirmed` were published by an earlier run."""
+    def __init__(self, settings: Settings, pipeline: Pipeline, outbox: Outbox, monitor: Monitor) -> None:
         self._settings, self._pipeline, self._outbox, self._monitor = settings, pipeline, outbox, monitor
-        self.confirmed = self._published_before = confirmed
+        self.confirmed = 0  # the broker has the outputs of every event up to this serial number
         self.backlog = 0
         self._backlog_bytes = self._journalled_bytes = self._head = 0
-        self._queues: dict[str, deque[tuple[int, bytes]]] = {}
+        self._queues: dict[str, deque[tuple[int, int, bytes, bool]]] = {}
         self._turns: deque[str] = deque()
-        self._tails: dict[str, tuple[int, int]] = {}  # each lane's oldest unsaved position, and the bytes before it
+        self._tails: dict[str, tuple[int, int]] = {}  # each lane's oldest unsaved serial, and the bytes before it
         self._work, self._stepped, self._save_now, self._saved = (asyncio.Event() for _ in range(4))
 
     @property
     def full(self) -> bool:
         return self.backlog >= _BACKLOG_EVENTS or self._backlog_bytes >= _BACKLOG_BYTES
 
-    def add(self, position: int, stream: str, event: bytes) -> None:
-        self._head = position
-        self._journalled_bytes += len(event)
-        record = self._pipeline.hub.records.get(stream)
-        if record and position <= record.position:
-            return
-        lane = self._settings.lane(stream)
-        if lane not in self._queues:
-            self._queues[lane] = deque()
-            self._turns.append(lane)
-            self._work.set()
-        self._queues[lane].append((position, event))
-        self.backlog += 1
-        self._backlog_bytes += len(event)
-        if lane not in self._tails:
-            self._tails[lane] = (position, self._journalled_bytes - len(event))
+    def add(self, entries: list[Entry], serial: int, position: int, published: int) -> None:
+        """Queue one commit's entries, whose serial numbers and positions count up from those given.
+
+        Serial numbers rise across all calls, and mark our progress. Positions need only rise within a lane.
+        The outputs of events up to position `published` went out in an earlier run.
+        """
+        records, lane_of = self._pipeline.hub.records, self._settings.lane
+        for offset, (stream, event) in enumerate(entries):
+            self._head = serial + offset
+            self._journalled_bytes += len(event)
+            if stream in records and position + offset <= records[stream].position:
+                continue
+            lane = lane_of(stream)
+            if lane not in self._queues:
+                self._queues[lane] = deque()
+                self._turns.append(lane)
+                self._work.set()
+            self._queues[lane].append((self._head, position + offset, event, position + offset > published))
+            self.backlog += 1
+            self._backlog_bytes += len(event)
+            if lane not in self._tails:
+                self._tails[lane] = (self._head, self._journalled_bytes - len(event))
 
     async def until(self, condition: Callable[[], bool]) -> None:
         while not condition():
@@ -75,7 +81,7 @@ class Stepper:
             self._stepped.set()
             await asyncio.sleep(0)
 
-    async def keep_saving(self, trim: Callable[[int, int], Awaitable[None]]) -> None:
+    async def keep_saving(self, trim: Callable[[int], Awaitable[None]]) -> None:
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(1):
@@ -85,7 +91,7 @@ class Stepper:
             if await self.save(trim, self._journalled_bytes - allowed):
                 self._save_now.set()
 
-    async def save(self, trim: Callable[[int, int], Awaitable[None]], before_bytes: float) -> bool:
+    async def save(self, trim: Callable[[int], Awaitable[None]], before_bytes: float) -> bool:
         """Snapshot the lanes whose tails start too far back, and trim. Returns whether some had to wait."""
         pipeline, more = self._pipeline, False
         overdue = [lane for lane, (_, start) in self._tails.items() if start < before_bytes]
@@ -99,16 +105,16 @@ class Stepper:
             await asyncio.sleep(0)
         snapshots = dict(pipeline.unsaved)
         stepped = min((queue[0][0] - 1 for queue in self._queues.values()), default=self._head)
-        saved = min((position - 1 for position, _ in self._tails.values()), default=self._head) if overdue else 0
+        saved = min((serial - 1 for serial, _ in self._tails.values()), default=self._head) if overdue else 0
         # A snapshot ends the replay of its events, so their outputs must be safe first.
         await self._outbox.flushed()
         self.confirmed = max(self.confirmed, stepped)
         if snapshots:
-            await self._monitor.persist(pipeline.shelf.write, snapshots)
+            await self._monitor.persist(lambda: asyncio.to_thread(pipeline.shelf.write, snapshots))
             pipeline.saved(snapshots)
         self._saved.set()
         if overdue:
-            await trim(saved, self.confirmed)
+            await trim(saved)
         return more
 
     def _step_slice(self) -> None:
@@ -119,11 +125,11 @@ class Stepper:
             lane = turns.popleft()
             queue = self._queues[lane]
             while queue and now < deadline:
-                position, event = queue.popleft()
+                _, position, event, publish = queue.popleft()
                 self.backlog -= 1
                 self._backlog_bytes -= len(event)
                 outputs = pipeline.handle(decode_event(event), position)
-                if position > self._published_before:
+                if publish:
                     self._emit(outputs)
                 now, began = clock(), now
                 self._monitor.step_seconds.observe(now - began)

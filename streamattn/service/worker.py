@@ -9,7 +9,7 @@ from typing import Protocol
 
 from streamattn.events import Event
 from streamattn.pipeline.core import Pipeline
-from streamattn.pipeline.warm_up import warm_up
+from streamattn.service.lifecycle import Spawn
 from streamattn.service.lookout import Lookout
 from streamattn.service.monitor import Monitor
 from streamattn.service.outbox import Outbox
@@ -28,16 +28,28 @@ class Ears(Protocol):
 
     listening_since: float  # infinity while not listening
 
-    async def prove_listening(self) -> None: ...
+    async def ready(self) -> None:
+        """Returns once what senders publish will reach us."""
+
+    async def prove_listening(self) -> None:
+        """Bring `listening_since` up to date."""
+
+
+class Log(Protocol):
+    """Where events are kept. It hands them to the Stepper once they are safe."""
+
+    async def append(self, events: list[Event]) -> None: ...
+
+    async def trim(self, saved: int) -> None:
+        """The events up to this serial number are all in snapshots."""
 
 
 class Worker:
-    def __init__(self, settings: Settings, shelf: Shelf, monitor: Monitor, confirmed: int, status_topic: str) -> None:
+    def __init__(self, settings: Settings, shelf: Shelf, monitor: Monitor, status_topic: str) -> None:
         self.pipeline = pipeline = Pipeline(settings, shelf, monitor.damaged)
         self.hub = hub = pipeline.hub
         self.outbox = Outbox(settings, monitor, status_topic)
-        self.stepper = Stepper(settings, pipeline, self.outbox, monitor, confirmed)
-        warm_up(lambda: monitor.log.info("Compiling kernels. This takes about 20 s, once."))
+        self.stepper = Stepper(settings, pipeline, self.outbox, monitor)
         self.lookout = Lookout(settings, monitor)
 
         monitor.registry.register(StreamSeries(settings, hub, monitor))
@@ -51,21 +63,34 @@ class Worker:
         checks = {"not connected to the broker": not self.outbox.connected, "the backlog is full": self.stepper.full}
         return [obstacle for obstacle, present in checks.items() if present]
 
-    async def keep_time(self, ears: Ears, commit: Callable[[list[Event]], Awaitable[None]]) -> None:
+    async def run(self, log: Log, ears: Ears, client_id: str, spawn: Spawn, stop: Awaitable[object]) -> None:
+        """Work until `stop` returns, and then do what fits in a supervisor's grace period."""
+        stepper, outbox = self.stepper, self.outbox
+        publishing = spawn(outbox.run(client_id, ears.ready))
+        spawn(stepper.run())
+        chores = [
+            spawn(stepper.keep_saving(log.trim)),
+            spawn(self._keep_time(log, ears)),
+            spawn(self.lookout.run(self.hub, log.append)),
+        ]
+        await stop
+        for chore in chores:
+            chore.cancel()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_DRAIN_SECONDS):
+                await stepper.until(lambda: not stepper.backlog or not outbox.connected)
+        with suppress(TimeoutError):  # What is left is safe in the journal.
+            async with asyncio.timeout(_SAVE_SECONDS):
+                while (outbox.connected or not outbox) and await stepper.save(log.trim, math.inf):
+                    pass
+        outbox.close()
+        await asyncio.wait([publishing], timeout=1 if outbox.connected else 0)
+
+    async def _keep_time(self, log: Log, ears: Ears) -> None:
         while True:
             await asyncio.sleep(_TICK_SECONDS)
             now = time.time()
             if ears.listening_since < now and self.hub.anything_due(now, ears.listening_since):
                 await ears.prove_listening()
                 if ears.listening_since < now and (ticks := self.hub.due(now, ears.listening_since)):
-                    await commit([*ticks])
-
-    async def finish(self, trim: Callable[[int, int], Awaitable[None]]) -> None:
-        """Do what fits in a supervisor's grace period. The rest is safe in the journal."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_DRAIN_SECONDS):
-                await self.stepper.until(lambda: not self.stepper.backlog or not self.outbox.connected)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_SAVE_SECONDS):
-                while (self.outbox.connected or not self.outbox) and await self.stepper.save(trim, math.inf):
-                    pass
+                    await log.append([*ticks])

@@ -6,11 +6,12 @@ lock back only once or twice.
 
 import sqlite3
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import msgspec
 
+from streamattn.events import Event
 from streamattn.mistakes import UserError
 from streamattn.store.deliveries import KEPT, Marks
 
@@ -32,7 +33,12 @@ COMMIT;
 
 Entry = tuple[str, bytes]  # a stream's name and its encoded event
 
-_pack = msgspec.msgpack.encode
+_pack = msgspec.msgpack.Encoder().encode
+decode_event: Callable[[bytes], Event] = msgspec.msgpack.Decoder(Event).decode
+
+
+def entry_of(event: Event) -> Entry:
+    return event.stream, _pack(event)
 
 
 class Journal:

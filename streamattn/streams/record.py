@@ -28,6 +28,8 @@ class Record(Struct):
     position: int = 0  # in the journal, of the last event applied
     kind: Kind | None = None  # None until the first data
     words: bool = False  # its readings are state words
+    varied: bool = False  # it has sent more than one word
+    strays: int = 0  # numbers in a row on a stream of words
     source: str | None = None
     steps: int = 0
     earlier_steps: int = 0  # before the last reset, so that alert ids never repeat

@@ -31,6 +31,7 @@ from streamattn.streams import incidents, scenes
 from streamattn.streams.record import Kind, Record
 
 DEFAULT_SIZE = 256
+_STRAYS = 3
 _RESEND_WINDOW_BYTES = 8 * 512  # fingerprints of the latest items
 
 Item = TypeVar("Item", Frame, Reading)
@@ -78,6 +79,8 @@ class Stream:
         if conflict := self._conflict("readings", event.source):
             return [conflict]
         record, outputs = self.record, list[Output]()
+        if record.words and not record.varied:
+            self._doubt_words(event)
         watcher = self.watcher or self._begin_readings(event.items[0], event.hints or Hints())
         items = []
         for item in event.items:
@@ -94,6 +97,8 @@ class Stream:
                 outputs.append(Rejected(self.name, "repeat", "a slow device sent the same value again at once"))
             else:
                 items.append(item)
+        if record.words and not record.varied:
+            record.varied = len({record.value, *(item.value for item in items)} - {None}) > 1
         return self._step(watcher, event, items, outputs)
 
     def step_frames(self, event: Frames, kind: Kind = "frames") -> list[Output]:
@@ -142,6 +147,14 @@ class Stream:
         if source != record.source and source is not None and record.source is not None:
             return Rejected(self.name, "conflict", f"this stream comes from {record.source}, not {source}")
         return None
+
+    def _doubt_words(self, event: Readings) -> None:
+        """One word such as "booting", and then only numbers, is a numeric sensor. Nothing learned is lost."""
+        record = self.record
+        numbers = not any(isinstance(item.value, str) for item in event.items)
+        record.strays = record.strays + len(event.items) if numbers else 0
+        if record.strays >= _STRAYS and not record.taught and set(record.incidents) <= {"silent"}:
+            self.watcher, record.lesson, record.earlier_steps = None, None, record.earlier_steps + record.steps
 
     def _begin_readings(self, first: Reading, hints: Hints) -> Watcher:
         self.record.words = isinstance(first.value, str)

@@ -1,0 +1,75 @@
+"""Keys and values in JetStream that only their latest claimant can write.
+
+Each write names the sequence number that it expects to follow, and the server checks it. A claim moves that
+number on, so the earlier owner's next write fails, however long it was paused or cut off.
+"""
+
+import asyncio
+import secrets
+from contextlib import aclosing
+
+from nats.js.api import Header
+from nats.js.errors import APIError, NotFoundError
+
+from streamattn.cluster.jetstream import JetStream
+from streamattn.mistakes import UserError
+
+_WRONG_SEQUENCE = 10071
+_OWNER = "index.owner"
+
+
+class Ledger:
+    def __init__(self, jetstream: JetStream, stream: str) -> None:
+        self._jetstream, self._stream, self._name = jetstream, stream, jetstream.name(stream)
+        self._token = secrets.token_bytes(16)
+        self._sequence = 0
+        self._turn = asyncio.Lock()
+
+    async def claim(self) -> dict[str, bytes]:
+        """Take over, and return the values under `index.`, in the order of their writing."""
+        jetstream, index = self._jetstream, dict[str, bytes]()
+        await jetstream.ensure(self._stream, max_msgs_per_subject=1)
+        claim = await jetstream.retry(lambda: jetstream.api.publish(f"{self._name}.{_OWNER}", self._token))
+        self._sequence = claim.seq
+        # Reading up to the claim itself shows that no replica hid a later value from us.
+        async with aclosing(jetstream.follow(self._stream, "index.>", after=0)) as messages:
+            async for message in messages:
+                if message.metadata.sequence.stream >= claim.seq:
+                    break
+                index[message.subject.removeprefix(f"{self._name}.index.")] = message.data
+        index.pop("owner", None)
+        await self.check()
+        return index
+
+    async def check(self) -> None:
+        if await self.get(_OWNER) != self._token:
+            raise UserError(f"Another process has taken over {self._stream}, so this one stops.")
+
+    async def get(self, key: str) -> bytes | None:
+        async def read() -> bytes | None:
+            try:
+                return (await self._jetstream.api.get_last_msg(self._name, f"{self._name}.{key}")).data
+            except NotFoundError:
+                return None
+
+        return await self._jetstream.retry(read)
+
+    async def put(self, key: str, value: bytes) -> None:
+        api = self._jetstream.api
+
+        async def write() -> None:
+            while True:
+                expected = {Header.EXPECTED_LAST_SEQUENCE.value: str(self._sequence)}
+                try:
+                    self._sequence = (await api.publish(f"{self._name}.{key}", value, headers=expected)).seq
+                    return
+                except APIError as error:
+                    if error.err_code != _WRONG_SEQUENCE:
+                        raise
+                # Either we were replaced, or a write of ours landed though its answer was lost.
+                sequence = (await api.stream_info(self._name)).state.last_seq
+                await self.check()
+                self._sequence = sequence
+
+        async with self._turn:
+            await self._jetstream.retry(write)
