@@ -83,8 +83,8 @@ class Client:
                     )
             except TimeoutError:
                 raise UserError(
-                    f"No reply within {timeout_seconds:g} s. Check that `streamattn serve` runs on {self._broker}, "
-                    f"and that this login may publish to {topic}."
+                    f"No reply within {timeout_seconds:g} s. Check that `streamattn serve` runs on "
+                    f"{self._broker}, and that this login may publish to {topic}."
                 ) from None
         if not reply["ok"]:
             raise UserError(reply["error"])
@@ -92,7 +92,7 @@ class Client:
 
     @asynccontextmanager
     async def listen(self, *kinds: Kind, stream: str = "#") -> AsyncIterator[AsyncIterator[Heard]]:
-        """Outputs from now on, one record at a time; errors and alerts by default. `stream` may hold wildcards."""
+        """Outputs from now on, a record at a time: errors and alerts by default. `stream` may be a filter."""
         filters = [f"{self.prefix}{kind}/{stream}" for kind in kinds or ("errors", "alerts")]
         async with self.subscription(*filters) as messages:
             yield (heard async for message in messages for heard in self._records(message))

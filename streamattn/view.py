@@ -67,7 +67,9 @@ def line(heard: Heard) -> Text:
         return Text(printable(text), _ALERT_STYLES.get(body["state"], ""))
     reading = "".join(f" {key}={_show(body[key])}" for key in ("value", "expected", "score") if key in body)
     attended = f" attended={body['attended']}" if body["attended"] else ""
-    return Text(printable(f"{start} surprise={body['surprise']:.2f}{reading} errors={body['active']}{attended}"))
+    return Text(
+        printable(f"{start} surprise={body['surprise']:.2f}{reading} errors={body['active']}{attended}")
+    )
 
 
 def stream_table(described: list[dict[str, Any]]) -> Table:
@@ -76,9 +78,16 @@ def stream_table(described: list[dict[str, Any]]) -> Table:
         left = stream["warmup_seconds_left"]
         warmup = f"{stream['warmup']:.0%}" + (f", {duration(left)} left" if left else "")
         flags = [flag for flag, on in (("muted", stream["muted"]), ("frozen", not stream["learning"])) if on]
-        cells = [stream["stream"], stream["kind"], stream["steps"], "ready" if stream["warmup"] >= 1 else warmup]
+        cells = [
+            stream["stream"],
+            stream["kind"],
+            stream["steps"],
+            "ready" if stream["warmup"] >= 1 else warmup,
+        ]
         cells += [f"{stream['surprise']:.2f}", f"{stream['score']:.2f}", ", ".join(stream["attending"])]
-        table.add_row(*map(_show, cells), ", ".join([alert["cause"] for alert in stream["incidents"]] + flags))
+        table.add_row(
+            *map(_show, cells), ", ".join([alert["cause"] for alert in stream["incidents"]] + flags)
+        )
     table.caption = None if described else "No streams yet."
     return table
 
@@ -137,7 +146,9 @@ def _table(*headings: str) -> Table:
 
 
 def _show(value: object) -> Text:
-    return Text("" if value is None else f"{value:.6g}" if isinstance(value, float) else printable(str(value)))
+    return Text(
+        "" if value is None else f"{value:.6g}" if isinstance(value, float) else printable(str(value))
+    )
 
 
 def _clock(ts: float) -> str:

@@ -47,14 +47,22 @@ def attend(
 
 
 def release(
-    stream: Stream, name: Name, broker: options.Broker = None, prefix: options.Prefix = None, config: options.Config = None
+    stream: Stream,
+    name: Name,
+    broker: options.Broker = None,
+    prefix: options.Prefix = None,
+    config: options.Config = None,
 ) -> None:
     """Stop attending to a pattern."""
     _send(_settings(config, broker, prefix), stream, "release", {"name": name})
 
 
 def forget(
-    stream: Stream, name: Name, broker: options.Broker = None, prefix: options.Prefix = None, config: options.Config = None
+    stream: Stream,
+    name: Name,
+    broker: options.Broker = None,
+    prefix: options.Prefix = None,
+    config: options.Config = None,
 ) -> None:
     """Drop a pattern's binding."""
     _send(_settings(config, broker, prefix), stream, "forget", {"name": name})
@@ -69,13 +77,20 @@ def control(
     min_deviation: Annotated[float | None, Option(help="For set: ignore smaller deviations.")] = None,
     low: Annotated[float | None, Option(help="For set: alert below this.")] = None,
     high: Annotated[float | None, Option(help="For set: alert above this.")] = None,
-    clear: Annotated[list[str] | None, Option(metavar="KEY", help="For set: restore this key's default.")] = None,
+    clear: Annotated[
+        list[str] | None, Option(metavar="KEY", help="For set: restore this key's default.")
+    ] = None,
     broker: options.Broker = None,
     prefix: options.Prefix = None,
     config: options.Config = None,
 ) -> None:
     """Send an operator's command to a stream."""
-    keys = {"seconds": seconds, "sensitivity": sensitivity, "direction": direction, "min_deviation": min_deviation}
+    keys = {
+        "seconds": seconds,
+        "sensitivity": sensitivity,
+        "direction": direction,
+        "min_deviation": min_deviation,
+    }
     cleared = [key.replace("-", "_") for key in clear or ()]
     _send(_settings(config, broker, prefix), stream, op, keys | {"low": low, "high": high}, cleared)
 
@@ -114,7 +129,9 @@ def streams(
         with build_opener(ProxyHandler({})).open(f"http://{address}/streams", timeout=30) as response:
             described = json.load(response)
     except (OSError, ValueError) as error:
-        raise UserError(f"No service answers at {address} ({error}). Start `streamattn serve`, or set --http.") from None
+        raise UserError(
+            f"No service answers at {address} ({error}). Start `streamattn serve`, or set --http."
+        ) from None
     if as_json:
         print(json.dumps(described))
     else:
@@ -128,14 +145,18 @@ def _settings(config: Path | None, broker: str | None, prefix: str | None) -> "S
     return load_settings(config, broker=broker, prefix=prefix)
 
 
-def _send(settings: "Settings", stream: str, op: str, flags: dict[str, Any], cleared: list[str] | None = None) -> None:
+def _send(
+    settings: "Settings", stream: str, op: str, flags: dict[str, Any], cleared: list[str] | None = None
+) -> None:
     import asyncio
     import json
 
     from streamattn.client import Client
 
     async def ask() -> dict[str, Any]:
-        keys = {key: value for key, value in flags.items() if value is not None} | dict.fromkeys(cleared or ())
+        keys: dict[str, Any] = {
+            key: value for key, value in flags.items() if value is not None
+        } | dict.fromkeys(cleared or ())
         async with Client(settings) as client:
             return await client.command(stream, op, **keys)
 
@@ -151,6 +172,8 @@ def _epoch(text: str | None) -> float | None:
     if text is None:
         return None
     try:
-        return float(text) if text.replace(".", "", 1).isdecimal() else datetime.fromisoformat(text).timestamp()
+        return (
+            float(text) if text.replace(".", "", 1).isdecimal() else datetime.fromisoformat(text).timestamp()
+        )
     except ValueError:
         raise UserError(f"{text!r} is not a time. Write epoch seconds, or 2027-01-31T14:30.") from None

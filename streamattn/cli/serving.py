@@ -15,7 +15,8 @@ Subscribe = Annotated[
     list[str] | None, Option(metavar="FILTER", help="Devices' own topics to learn, such as '#'. Repeatable.")
 ]
 Nats = Annotated[
-    str | None, Option(metavar="URL", help="NATS servers, separated by commas.  [default: nats://127.0.0.1:4222]")
+    str | None,
+    Option(metavar="URL", help="NATS servers, separated by commas.  [default: nats://127.0.0.1:4222]"),
 ]
 
 
@@ -53,7 +54,8 @@ def gateway(
     broker: options.Broker = None,
     subscribe: Subscribe = None,
     only: Annotated[
-        list[str] | None, Option(metavar="FILTER", help="Take just these topics, leaving others to other gateways.")
+        list[str] | None,
+        Option(metavar="FILTER", help="Take just these topics, leaving others to other gateways."),
     ] = None,
     http: options.Http = None,
     prefix: options.Prefix = None,
@@ -72,7 +74,8 @@ def gateway(
 def worker(
     nats: Nats = None,
     partition: Annotated[
-        str, Option(metavar="K/N", envvar="STREAMATTN_PARTITION", help="This is worker K of N, with K from 0.")
+        str,
+        Option(metavar="K/N", envvar="STREAMATTN_PARTITION", help="This is worker K of N, with K from 0."),
     ] = "0/1",
     broker: options.Broker = None,
     http: options.Http = None,

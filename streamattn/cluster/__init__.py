@@ -1,1 +1,1 @@
-"""The service on many machines: the same Intake and Worker, with NATS JetStream in place of the state folder."""
+"""The service on many machines: the same Intake and Worker, with JetStream for a state folder."""

@@ -1,7 +1,7 @@
 """`streamattn gateway`: an Intake whose commits go to JetStream.
 
-A commit spans partitions, so it is first written whole to the gateway's own ledger, with its marks. After a crash
-the last one is distributed again, and workers know it by its number. The gateway needs no disk.
+A commit spans partitions, so it is first written whole to the gateway's own ledger, with its marks. After a
+crash the last one is distributed again, and workers know it by its number. The gateway needs no disk.
 """
 
 import asyncio
@@ -63,7 +63,9 @@ class Gateway:
         marks.apply(self._marks)
         # By the clock, numbers rise even if the ledger is deleted.
         self._number = max(self._number + 1, time.time_ns())
-        commit = _Commit(self._number, marks if self._slot else Marks(list(self._marks), replace=True), list(entries))
+        commit = _Commit(
+            self._number, marks if self._slot else Marks(list(self._marks), replace=True), list(entries)
+        )
         while len(data := msgspec.msgpack.encode(commit)) > self._room:
             self._refuse(commit.entries.pop()[0])  # Only its last message can make a commit large.
         await self._ledger.put(f"index.{self._slot}", data)
@@ -85,7 +87,9 @@ class Gateway:
         if self._images.full():
             self._images.get_nowait()
             self._monitor.images_dropped.inc()
-        self._images.put_nowait((f"{self._jetstream.root}.images.{self._jetstream.partition_of(image.stream)}", data))
+        self._images.put_nowait(
+            (f"{self._jetstream.root}.images.{self._jetstream.partition_of(image.stream)}", data)
+        )
 
     async def forward_images(self) -> None:
         """Pixels go by plain NATS: at most once, and never stored."""

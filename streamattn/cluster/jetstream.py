@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import msgspec
 import nats
+from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.js import api
 from nats.js.errors import APIError, NotFoundError
@@ -38,7 +39,7 @@ class JetStream:
         self._settings, self._monitor = settings, monitor
         # Services with different prefixes can share one NATS.
         self.root = f"streamattn-{key(settings.prefix)[:6]}"
-        self.nats = nats.NATS()
+        self.nats = Client()
         self.api = self.nats.jetstream(timeout=_TIMEOUT_SECONDS)
         monitor.gauge("nats_connected", "1 while connected to NATS.", lambda: self.nats.is_connected)
 
@@ -52,12 +53,18 @@ class JetStream:
                 servers, error_cb=complain, max_reconnect_attempts=-1, reconnect_time_wait=1, ping_interval=5
             )
         except (nats.errors.Error, ValueError) as error:
-            raise UserError(f"Can't use NATS ({type(error).__name__}). Check the --nats URLs and login.") from None
-        layout = (await self.ensure("layout", description=f"{FORMAT} {self._settings.partitions}")).description
+            raise UserError(
+                f"Can't use NATS ({type(error).__name__}). Check the --nats URLs and login."
+            ) from None
+        layout = (
+            await self.ensure("layout", description=f"{FORMAT} {self._settings.partitions}")
+        ).description
         version, partitions = map(int, str(layout).split())
         refuse_newer(version, "NATS")
         if partitions != self._settings.partitions:
-            raise UserError(f"This cluster was made with {partitions} partitions, for good. Set `partitions` to that.")
+            raise UserError(
+                f"This cluster was made with {partitions} partitions, for good. Set `partitions` to that."
+            )
         await asyncio.gather(*(self.ensure(f"events-{partition}") for partition in range(partitions)))
 
     async def close(self) -> None:
@@ -111,7 +118,10 @@ class JetStream:
             shares.setdefault(self.partition_of(entry[0]), []).append(entry)
 
         async def append(partition: int, share: list[Entry]) -> None:
-            subject, data = f"{self.name(f'events-{partition}')}.batch", msgspec.msgpack.encode(Batch(sender, number, share))
+            subject, data = (
+                f"{self.name(f'events-{partition}')}.batch",
+                msgspec.msgpack.encode(Batch(sender, number, share)),
+            )
             await self.retry(lambda: self.api.publish(subject, data))
 
         await asyncio.gather(*(append(*share) for share in shares.items()))
@@ -129,7 +139,14 @@ class JetStream:
                 num_replicas=1,
             )
             subscription = await self.retry(
-                partial(self.api.subscribe, f"{name}.{subjects}", stream=name, config=start, flow_control=True, idle_heartbeat=5)
+                partial(
+                    self.api.subscribe,
+                    f"{name}.{subjects}",
+                    stream=name,
+                    config=start,
+                    flow_control=True,
+                    idle_heartbeat=5,
+                )
             )
             delivered = 0
             try:
@@ -139,7 +156,11 @@ class JetStream:
                     except TimeoutError:
                         # A consumer dies with its server, and a message can be lost in a reconnection.
                         state = await subscription.consumer_info()
-                        if state.num_pending or not state.delivered or state.delivered.consumer_seq != delivered:
+                        if (
+                            state.num_pending
+                            or not state.delivered
+                            or state.delivered.consumer_seq != delivered
+                        ):
                             break
                         continue
                     delivered += 1

@@ -4,9 +4,7 @@ All state belongs to a partition, and none to a worker. So a worker may start an
 """
 
 import asyncio
-import math
 import re
-import secrets
 import time
 from collections import deque
 from functools import partial
@@ -78,7 +76,10 @@ class Partitions:
         async def offer(message: Msg) -> None:
             self._worker.lookout.offer(msgspec.msgpack.decode(message.data, type=Image))
 
-        tasks = [spawn(self._keep_reporting()), *(spawn(self._read(partition)) for partition in self._ledgers)]
+        tasks = [
+            spawn(self._keep_reporting()),
+            *(spawn(self._read(partition)) for partition in self._ledgers),
+        ]
         for partition in self._ledgers:
             await self._jetstream.nats.subscribe(f"{self._jetstream.root}.images.{partition}", cb=offer)
 
@@ -121,7 +122,11 @@ class Partitions:
             if batch.sender == "worker":
                 self._number = max(self._number, batch.number)  # The last owner's clock may have been ahead.
             await stepper.until(lambda: not stepper.full)
-            entries = [self._labelled(entry) for entry in batch.entries] if self._settings.templates else batch.entries
+            entries = (
+                [self._labelled(entry) for entry in batch.entries]
+                if self._settings.templates
+                else batch.entries
+            )
             stepper.add(entries, self._serial + 1, sequence << _ENTRY_BITS, published)
             self._serial += len(entries)
             read = _Read(self._serial, partition, sequence, batch.sender, batch.number)
@@ -148,7 +153,10 @@ class Partitions:
             progress.confirmed = max(progress.confirmed, read.sequence)
             changed.add(read.partition)
         await asyncio.gather(
-            *(self._ledgers[each].put("index.progress", msgspec.json.encode(self._progress[each])) for each in changed)
+            *(
+                self._ledgers[each].put("index.progress", msgspec.json.encode(self._progress[each]))
+                for each in changed
+            )
         )
 
 
@@ -182,7 +190,9 @@ async def run_worker(settings: Settings, partition: str, stop: asyncio.Event) ->
     numbers = re.fullmatch(r"(\d+)/(\d+)", partition)
     index, count = map(int, numbers.groups()) if numbers else (0, 0)
     if not index < count <= settings.partitions:
-        raise UserError(f"--partition must be K/N, with K from 0 to N - 1 and N at most {settings.partitions}.")
+        raise UserError(
+            f"--partition must be K/N, with K from 0 to N - 1 and N at most {settings.partitions}."
+        )
     Broker(settings)
     monitor = Monitor(settings)
     jetstream = JetStream(settings, monitor)
@@ -192,7 +202,9 @@ async def run_worker(settings: Settings, partition: str, stop: asyncio.Event) ->
         warm_up(monitor.compiling)  # First, since it blocks the loop for longer than NATS waits.
         try:
             if await unless_stopped(stop, jetstream.open, partitions.claim):
-                worker = partitions.make_worker(monitor, f"{settings.prefix}status" + (f"/{index}" if index else ""))
+                worker = partitions.make_worker(
+                    monitor, f"{settings.prefix}status" + (f"/{index}" if index else "")
+                )
                 monitor.gauge("broker_connected", "1 while able to publish.", lambda: worker.outbox.connected)
                 web.records = worker.hub.records
                 web.obstacles = lambda: worker.obstacles() + jetstream.obstacles() + monitor.obstacles()

@@ -1,7 +1,7 @@
 """Snapshots in JetStream, each in the ledger of its stream's partition.
 
-A snapshot's chunks go into the slot that is not in use, and then its index entry points there. So a crash at any
-moment leaves a whole one.
+A snapshot's chunks go into the slot that is not in use, and then its index entry points there. So a crash at
+any moment leaves a whole one.
 """
 
 import asyncio
@@ -44,8 +44,8 @@ class LedgerShelf:
     def write(self, snapshots: Mapping[str, Snapshot | None]) -> None:
         shares: dict[int, list[tuple[str, bytes | None, bytes]]] = {}
         for name, snapshot in snapshots.items():
-            packed = (snapshot.record, pack(name, snapshot)) if snapshot else (None, b"")
-            shares.setdefault(self._jetstream.partition_of(name), []).append((name, *packed))
+            record, data = (snapshot.record, pack(name, snapshot)) if snapshot else (None, b"")
+            shares.setdefault(self._jetstream.partition_of(name), []).append((name, record, data))
 
         async def store_share(partition: int) -> None:
             for packed in shares[partition]:

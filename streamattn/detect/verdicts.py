@@ -27,7 +27,7 @@ class Verdict(Struct, gc=False):
 
 
 class Watcher(Protocol):
-    """A detector of readings or of frames. A call that can't be obeyed raises ValueError, and changes nothing."""
+    """A detector of readings or frames. A call that it can't obey raises ValueError and changes nothing."""
 
     learning: bool
 
@@ -53,7 +53,7 @@ class Watcher(Protocol):
         """The `ts` of the steps that `teach` can reach, oldest first."""
 
     def teach(self, name: str, last: int, skip: int = 0) -> int:
-        """Bind `last` steps, ending `skip` steps ago, as one presentation. Returns how many `name` has now."""
+        """Bind `last` steps, ending `skip` steps ago, as one presentation. Returns how many there are."""
 
     def attend(self, name: str) -> None: ...
 

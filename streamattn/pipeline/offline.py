@@ -10,9 +10,9 @@ from typing import Self
 from streamattn.events import Command, Event, Image, Output, Rejected
 from streamattn.mistakes import UserError
 from streamattn.pipeline.core import Pipeline
-from streamattn.store.journal import decode_event
 from streamattn.pipeline.sight import NO_TEMPLATES, open_camera, sought
 from streamattn.settings import Settings
+from streamattn.store.journal import decode_event
 from streamattn.store.snapshots import Folder
 from streamattn.store.state import State
 
@@ -74,8 +74,8 @@ class Offline:
         tail = [entry for first, entries in state.journal.tail() for entry in enumerate(entries, first)]
         if tail and tail[-1][0] > state.journal.confirmed:
             raise UserError(
-                "The service did not stop cleanly, and that state may hold outputs that it has yet to publish. "
-                "Start `streamattn serve` on it, and stop it again."
+                "The service did not stop cleanly, and may have outputs left to publish. "
+                "Start `streamattn serve` on that state, and stop it again."
             )
         for position, (_, event) in tail:
             self.handle(decode_event(event), position)

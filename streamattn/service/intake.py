@@ -126,8 +126,10 @@ class Intake:
         self._busy_since = min(self._busy_since, now)
         self._monitor.messages.inc(len(batch))
         for message in batch:
-            topic, payload = message.topic, message.payload
-            if message.qos and self._deliveries.is_repeat(mark_of(message.mid, topic.encode(), payload), message.dup):
+            topic, payload = message.topic, bytes(message.payload)
+            if message.qos and self._deliveries.is_repeat(
+                mark_of(message.mid, topic.encode(), payload), message.dup
+            ):
                 self._monitor.redeliveries.inc()
                 continue
             if self._only and not any(topics.matches(wanted, topic) for wanted in self._only):

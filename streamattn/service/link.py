@@ -1,7 +1,7 @@
 """One MQTT connection, with the control that durability needs.
 
 aiomqtt connects, subscribes and keeps alive. But it acknowledges on arrival, hides DUP and the session flag,
-and reads one packet for each turn of the loop. So this module, and no other, reaches the paho client under it.
+and reads one packet for each turn of the loop. So this module, and no other, reaches its paho client.
 """
 
 import asyncio
@@ -57,7 +57,9 @@ class Link:
             options["properties"].ReceiveMaximum = _WINDOW
         version = aiomqtt.ProtocolVersion.V5 if v5 else aiomqtt.ProtocolVersion.V311
         # The Outbox keeps its own window; paho's scans its whole queue at each acknowledgement.
-        self._mqtt = broker.client(identifier=client_id, protocol=version, will=will, max_inflight_messages=0, **options)
+        self._mqtt = broker.client(
+            identifier=client_id, protocol=version, will=will, max_inflight_messages=0, **options
+        )
         self._paho = paho = self._mqtt._client
         paho.disable_logger()
         paho.manual_ack_set(True)
@@ -65,7 +67,7 @@ class Link:
         paho.on_message, paho.on_publish = self._on_message, self._on_publish
 
     async def open(self) -> None:
-        connecting = asyncio.ensure_future(self._mqtt.__aenter__())
+        connecting: asyncio.Future[Any] = asyncio.ensure_future(self._mqtt.__aenter__())
         try:
             await asyncio.wait([connecting, self.ended], return_when=asyncio.FIRST_COMPLETED)
             # A refusal closes the socket too, and is the better explanation.
@@ -150,14 +152,15 @@ class Link:
             if len(self._inbox) >= _INBOX_MESSAGES or self._inbox_bytes >= _INBOX_BYTES:
                 self._paused = True
                 self._loop.remove_reader(connection.fileno())
-                return
+                return None
             before = self._packets
             try:
                 self._paho.loop_read()
             except (OSError, ValueError) as error:
-                return self._end(str(error))
-            if self._packets == before and not (hasattr(connection, "pending") and connection.pending()):
+                self._end(str(error))
                 return
+            if self._packets == before and not (hasattr(connection, "pending") and connection.pending()):
+                return None
 
     def _on_connect(self, paho: Any, userdata: Any, flags: Any, code: Any, properties: Any) -> None:
         self.session_present = flags.session_present
@@ -199,7 +202,9 @@ async def stay_connected(
         try:
             await link.open()
             opened = time.monotonic()
-            monitor.log.info("connected", broker=str(broker), client_id=client_id, mqtt="5" if link.v5 else "3.1.1")
+            monitor.log.info(
+                "connected", broker=str(broker), client_id=client_id, mqtt="5" if link.v5 else "3.1.1"
+            )
             await use(link)
             if not link.ended.done():
                 return
@@ -207,7 +212,9 @@ async def stay_connected(
         except aiomqtt.MqttError as error:
             fall_back = settings.protocol == "auto" and link.v5 and isinstance(error, _UnansweredError)
             if not fall_back:
-                monitor.warn("broker", str(error) if isinstance(error, RefusedError) else broker.explain(error))
+                monitor.warn(
+                    "broker", str(error) if isinstance(error, RefusedError) else broker.explain(error)
+                )
         finally:
             await link.close()
         if opened is not None:

@@ -1,4 +1,4 @@
-"""Images are identified on a thread of their own. Each stream has one place in the queue, and the newest takes it."""
+"""Images are identified on their own thread. A stream has one place in the queue, and its newest takes it."""
 
 import asyncio
 from collections.abc import Awaitable, Callable

@@ -40,10 +40,16 @@ class Monitor:
         self.messages = Counter("messages", "MQTT messages received.", **shared)
         self.redeliveries = Counter("redeliveries", "Messages skipped as already journalled.", **shared)
         self.images_dropped = Counter("images_dropped", "Images that gave way to newer ones.", **shared)
-        self.step_seconds = Histogram("step_duration_seconds", "Time to handle one event.", buckets=_BUCKETS, **shared)
+        self.step_seconds = Histogram(
+            "step_duration_seconds", "Time to handle one event.", buckets=_BUCKETS, **shared
+        )
         self._frames = Counter("frames", "Frames, readings and images stepped.", **shared)
-        self._rejected = Counter("messages_rejected", "Messages, or items of them, refused.", ["reason"], **shared)
-        self._skipped = Counter("skipped", "Messages or fields that are rightly not learned.", ["reason"], **shared)
+        self._rejected = Counter(
+            "messages_rejected", "Messages, or items of them, refused.", ["reason"], **shared
+        )
+        self._skipped = Counter(
+            "skipped", "Messages or fields that are rightly not learned.", ["reason"], **shared
+        )
         self._alerts = Counter("alerts", "Incidents opened and attention notices.", ["cause"], **shared)
         self._gaps = Counter("sequence_gaps", "Frames or readings missing, by the senders' seq.", **shared)
         self._refused = Counter("publishes_refused", "Outputs that the broker refused.", **shared)
@@ -71,7 +77,13 @@ class Monitor:
                 self.warn(reason, "rejected", reason=reason, subject=subject, detail=detail)
             case Alert() if outcome.state != "resolved":
                 self._alerts.labels(outcome.cause).inc()
-                self.warn(outcome.cause, "alert", cause=outcome.cause, stream=outcome.stream, summary=outcome.summary)
+                self.warn(
+                    outcome.cause,
+                    "alert",
+                    cause=outcome.cause,
+                    stream=outcome.stream,
+                    summary=outcome.summary,
+                )
             case Gap(stream, missing):
                 self._gaps.inc(missing)
                 self.warn("gap", "Messages were lost on their way here.", stream=stream, missing=missing)
@@ -84,7 +96,9 @@ class Monitor:
 
     def publish_refused(self, topic: str, refusal: str) -> None:
         self._refused.inc()
-        self.warn("publish", "The broker refused a publish. Check its ACL and limits.", topic=topic, detail=refusal)
+        self.warn(
+            "publish", "The broker refused a publish. Check its ACL and limits.", topic=topic, detail=refusal
+        )
 
     def damaged(self, subject: str, cause: str) -> None:
         self._damaged.inc()
@@ -98,7 +112,10 @@ class Monitor:
             allowance.renews, allowance.left = now + 60, _LINES_A_MINUTE
         if allowance.left:
             allowance.left -= 1
-            cut = {key: value[:_DETAIL_LENGTH] if isinstance(value, str) else value for key, value in fields.items()}
+            cut = {
+                key: value[:_DETAIL_LENGTH] if isinstance(value, str) else value
+                for key, value in fields.items()
+            }
             self.log.warning(event, **cut, count=allowance.count)
 
     async def persist(self, write: Callable[[], Awaitable[Result]]) -> Result:
@@ -133,7 +150,11 @@ class _Tolerant(structlog.WriteLogger):
 
 
 def _logger(level: str, output: TextIO) -> structlog.typing.FilteringBoundLogger:
-    render = structlog.dev.ConsoleRenderer(repr_native_str=True) if output.isatty() else structlog.processors.JSONRenderer()
+    render = (
+        structlog.dev.ConsoleRenderer(repr_native_str=True)
+        if output.isatty()
+        else structlog.processors.JSONRenderer()
+    )
     logger: structlog.typing.FilteringBoundLogger = structlog.wrap_logger(
         _Tolerant(output),
         [structlog.processors.add_log_level, structlog.processors.TimeStamper("iso"), render],

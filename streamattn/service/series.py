@@ -19,7 +19,10 @@ _GAUGES: dict[str, tuple[str, Callable[[Record, float], float | str | None]]] = 
     "warmup_ratio": ("Warm-up progress; 1 is ready.", lambda record, _: record.warmup),
     "last_seen_timestamp_seconds": ("When data last arrived.", lambda record, _: record.rhythm.last),
     "attending": ("Names attended to.", lambda record, now: len(record.attended_names(now))),
-    "attended_columns": ("Columns that attention let through in the latest frame.", lambda record, _: record.attended),
+    "attended_columns": (
+        "Columns that attention let through in the latest frame.",
+        lambda record, _: record.attended,
+    ),
 }
 
 
@@ -35,14 +38,19 @@ class StreamSeries(Collector):
         recent = [
             (name, record)
             for name, record in self._hub.records.copy().items()
-            if record.rhythm.last is not None and now - record.rhythm.last < max(expiry, 10 * record.rhythm.longest)
+            if record.rhythm.last is not None
+            and now - record.rhythm.last < max(expiry, 10 * record.rhythm.longest)
         ]
         # Streams in trouble come first, and one-offs last.
         chosen = heapq.nlargest(limit, recent, key=lambda item: (bool(item[1].incidents), item[1].steps))
         if len(recent) > limit and not self._warned:
             self._warned = True
-            self._monitor.log.warning("Some streams have no metrics. Raise metric_streams.", metric_streams=limit)
-        yield GaugeMetricFamily("streamattn_streams_unexported", "Streams beyond metric_streams.", len(recent) - len(chosen))
+            self._monitor.log.warning(
+                "Some streams have no metrics. Raise metric_streams.", metric_streams=limit
+            )
+        yield GaugeMetricFamily(
+            "streamattn_streams_unexported", "Streams beyond metric_streams.", len(recent) - len(chosen)
+        )
 
         for gauge, (meaning, read) in _GAUGES.items():
             family = GaugeMetricFamily(f"streamattn_{gauge}", meaning, labels=["stream"])
@@ -51,7 +59,9 @@ class StreamSeries(Collector):
                     family.add_metric([name], value)
             yield family
         opened = CounterMetricFamily("streamattn_incidents", "Incidents opened.", labels=["stream"])
-        still_open = GaugeMetricFamily("streamattn_incident_open", "1 while it lasts.", labels=["stream", "cause"])
+        still_open = GaugeMetricFamily(
+            "streamattn_incident_open", "1 while it lasts.", labels=["stream", "cause"]
+        )
         for name, record in chosen:
             opened.add_metric([name], record.alerts)
             for cause, incident in record.incidents.copy().items():

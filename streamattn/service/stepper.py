@@ -31,7 +31,9 @@ class Stepper:
         self._backlog_bytes = self._journalled_bytes = self._head = 0
         self._queues: dict[str, deque[tuple[int, int, bytes, bool]]] = {}
         self._turns: deque[str] = deque()
-        self._tails: dict[str, tuple[int, int]] = {}  # each lane's oldest unsaved serial, and the bytes before it
+        self._tails: dict[
+            str, tuple[int, int]
+        ] = {}  # each lane's oldest unsaved serial, and the bytes before it
         self._work, self._stepped, self._save_now, self._saved = (asyncio.Event() for _ in range(4))
 
     @property

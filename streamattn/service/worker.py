@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
 from contextlib import suppress
 from typing import Protocol
 
@@ -54,13 +54,24 @@ class Worker:
 
         monitor.registry.register(StreamSeries(settings, hub, monitor))
         monitor.gauge("streams", "Streams known, parked or not.", lambda: len(hub.records))
-        monitor.gauge("streams_parked", "Streams that are only on disk.", lambda: len(hub.records) - len(hub.awake))
-        monitor.gauge("model_bytes", "Memory held by the streams that are not parked.", lambda: pipeline.awake_bytes)
-        monitor.gauge("backlog_events", "Events journalled and not yet stepped.", lambda: self.stepper.backlog)
-        monitor.gauge("outbox_messages", "Outputs that the broker has yet to confirm.", lambda: len(self.outbox))
+        monitor.gauge(
+            "streams_parked", "Streams that are only on disk.", lambda: len(hub.records) - len(hub.awake)
+        )
+        monitor.gauge(
+            "model_bytes", "Memory held by the streams that are not parked.", lambda: pipeline.awake_bytes
+        )
+        monitor.gauge(
+            "backlog_events", "Events journalled and not yet stepped.", lambda: self.stepper.backlog
+        )
+        monitor.gauge(
+            "outbox_messages", "Outputs that the broker has yet to confirm.", lambda: len(self.outbox)
+        )
 
     def obstacles(self) -> list[str]:
-        checks = {"not connected to the broker": not self.outbox.connected, "the backlog is full": self.stepper.full}
+        checks = {
+            "not connected to the broker": not self.outbox.connected,
+            "the backlog is full": self.stepper.full,
+        }
         return [obstacle for obstacle, present in checks.items() if present]
 
     async def run(self, log: Log, ears: Ears, client_id: str, spawn: Spawn, stop: Awaitable[object]) -> None:

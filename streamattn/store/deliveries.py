@@ -1,8 +1,8 @@
 """Telling a redelivery from a new message, with no help from the sender.
 
-A crash between commit and acknowledgement makes the broker deliver journalled messages again: first, in order,
-with DUP set and the same packet ids. So each QoS 1 delivery leaves a mark, committed with its events, and after
-every connect we skip messages for as long as they match one.
+A crash between commit and acknowledgement makes the broker deliver journalled messages again: first, in
+order, with DUP set and the same packet ids. So each QoS 1 delivery leaves a mark, committed with its events,
+and after every connect we skip messages for as long as they match one.
 """
 
 import zlib

@@ -92,9 +92,14 @@ class Journal:
 
     def _explain(self, error: Exception) -> UserError:
         if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
-            return UserError(f"Another streamattn process uses {self._path.parent}. Stop it, or give another --state.")
+            return UserError(
+                f"Another streamattn process uses {self._path.parent}. Stop it, or give another --state."
+            )
         if isinstance(error, sqlite3.OperationalError):
-            return UserError(f"Can't open {self._path} ({error}). Check the folder's permissions and free space.")
+            return UserError(
+                f"Can't open {self._path} ({error}). Check the folder's permissions and free space."
+            )
         return UserError(
-            f"{self._path} is damaged ({error}). Restore a backup, or move that file away to go on from the snapshots."
+            f"{self._path} is damaged ({error}). "
+            "Restore a backup, or move that file away to go on from the snapshots."
         )

@@ -64,7 +64,11 @@ def refuse_newer(found: int, where: object) -> None:
 
 def pack(name: str, snapshot: Snapshot) -> bytes:
     front = msgspec.msgpack.encode((name, snapshot.record))
-    return _HEADER.pack(_MAGIC, FORMAT, len(front), zlib.crc32(front, FORMAT)) + front + zlib.compress(snapshot.model, 1)
+    return (
+        _HEADER.pack(_MAGIC, FORMAT, len(front), zlib.crc32(front, FORMAT))
+        + front
+        + zlib.compress(snapshot.model, 1)
+    )
 
 
 def read_front(source: BinaryIO) -> tuple[str, bytes]:

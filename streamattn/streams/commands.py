@@ -83,7 +83,9 @@ def _apply(stream: Stream, command: Command, outputs: list[Output]) -> dict[str,
             if watcher:
                 watcher.learning = record.learning
         case "set":
-            settings = {key: value for key, value in (record.settings | command.settings).items() if value is not None}
+            settings = {
+                key: value for key, value in (record.settings | command.settings).items() if value is not None
+            }
             if settings.get("low", -math.inf) >= settings.get("high", math.inf):
                 raise ValueError(f"low ({settings['low']}) must be below high ({settings['high']}).")
             if watcher:
@@ -102,7 +104,9 @@ def _teach(stream: Stream, command: Command, name: str) -> dict[str, Any]:
         raise ValueError(f"A stream holds at most {limits.CODES} codes. Forget one first.")
     if command.next is not None:
         if record.lesson:
-            raise ValueError(f"{record.lesson.name!r} has {record.lesson.remaining} steps to go. Wait, or forget it.")
+            raise ValueError(
+                f"{record.lesson.name!r} has {record.lesson.remaining} steps to go. Wait, or forget it."
+            )
         record.lesson = Lesson(name, command.next, command.next)
         return {"steps": command.next}
     times = watcher.recent_times() if watcher else []
@@ -118,7 +122,10 @@ def _teach(stream: Stream, command: Command, name: str) -> dict[str, Any]:
         held = f"runs from {min(times)} to {max(times)}" if times else "is empty"
         raise ValueError(f"No step lies between those times. Recent history {held}.")
     steps = span[-1] - span[0] + 1
-    return {"steps": steps, "presentations": stream.teach(watcher, name, steps, skip=len(times) - 1 - span[-1])}
+    return {
+        "steps": steps,
+        "presentations": stream.teach(watcher, name, steps, skip=len(times) - 1 - span[-1]),
+    }
 
 
 def _untaught(record: Record, name: str) -> ValueError:

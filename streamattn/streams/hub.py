@@ -49,7 +49,7 @@ class Hub:
         return [name for upper in self._uppers.get(lane, ()) for name in self.members(upper)] + [lane]
 
     def handle(self, event: Event, position: int | None = None) -> list[Output]:
-        """Advance one stream, which must not be parked. An event at a position that it has passed is ignored."""
+        """Advance one stream, which must be awake. An event at a position that it has passed is ignored."""
         name = event.stream
         stream = self.awake.get(name)
         if stream is None and name in self.records:
@@ -87,7 +87,7 @@ class Hub:
         return outputs
 
     def due(self, now: float, listening_since: float) -> list[Tick]:
-        """Ticks for the streams whose deadlines have passed. Handle each, or its stream is not asked again."""
+        """Ticks for the streams whose deadlines have passed. Each is given once, so handle it."""
         ticks = []
         while self._heap and self._heap[0][0] <= now:
             alarm, name = heapq.heappop(self._heap)
@@ -147,7 +147,9 @@ class Hub:
                 return True
         return False
 
-    def _feed(self, event: Readings | Frames | Sighting, outputs: list[Output], position: int | None) -> list[Output]:
+    def _feed(
+        self, event: Readings | Frames | Sighting, outputs: list[Output], position: int | None
+    ) -> list[Output]:
         source = event.source and f"the stream {event.stream}"
         return [
             output

@@ -15,7 +15,12 @@ def report(stream: str, record: Record, finding: Finding, ts: float, now: float)
     if finding.state == "resolved":
         return resolve(record, finding.cause, finding.summary, ts)
     # Several patterns can occur in one step, and only their summaries differ.
-    key = (stream, finding.cause, record.earlier_steps + finding.step, finding.state == "notice" and finding.summary)
+    key = (
+        stream,
+        finding.cause,
+        record.earlier_steps + finding.step,
+        finding.state == "notice" and finding.summary,
+    )
     alert = Alert(
         id=hashlib.blake2b(repr(key).encode(), digest_size=8).hexdigest(),
         stream=stream,

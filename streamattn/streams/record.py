@@ -96,7 +96,9 @@ class Record(Struct):
             "muted_until": _finite(self.muted_until) if self.muted_until > now else None,
             "taught": dict(self.taught),
             "teaching": self.lesson.name if self.lesson else None,
-            "attending": {name: _finite(until) for name, until in self.attending.copy().items() if until > now},
+            "attending": {
+                name: _finite(until) for name, until in self.attending.copy().items() if until > now
+            },
             "incidents": [incident.alert for incident in self.incidents.copy().values()],
         }
 

@@ -15,7 +15,9 @@ _GRIDS = 8
 def scene_columns(objects: list[Found]) -> list[int]:
     # Surprise counts only active columns, so an absence needs columns of its own: those of the whole cast.
     cast = sorted(found.name for found in objects)
-    return sorted({_column(cast, bit) for bit in range(_GRIDS + 2 * len(cast))}.union(object_columns(objects)))
+    return sorted(
+        {_column(cast, bit) for bit in range(_GRIDS + 2 * len(cast))}.union(object_columns(objects))
+    )
 
 
 def object_columns(objects: Iterable[Found]) -> set[int]:

@@ -54,7 +54,9 @@ class Stream:
             saved = msgspec.msgpack.decode(model, type=_Model)
             self.fingerprints += saved.fingerprints
             if saved.watcher is not None:
-                self.watcher = (Detector if record.kind == "readings" else FrameDetector).from_bytes(saved.watcher)
+                self.watcher = (Detector if record.kind == "readings" else FrameDetector).from_bytes(
+                    saved.watcher
+                )
 
     def model_bytes(self) -> bytes:
         return _pack(_Model(self.watcher.to_bytes() if self.watcher else None, bytes(self.fingerprints)))
@@ -86,7 +88,9 @@ class Stream:
         for item in event.items:
             if isinstance(item.value, str) is not record.words:
                 holds = "state words" if record.words else "numbers"
-                outputs.append(Rejected(self.name, "conflict", f"this stream holds {holds}, not {item.value!r}"))
+                outputs.append(
+                    Rejected(self.name, "conflict", f"this stream holds {holds}, not {item.value!r}")
+                )
             elif (
                 item.value == record.value
                 and item.ts is None
@@ -94,7 +98,9 @@ class Stream:
                 and not event.listed
                 and record.rhythm.is_echo(event.received)
             ):
-                outputs.append(Rejected(self.name, "repeat", "a slow device sent the same value again at once"))
+                outputs.append(
+                    Rejected(self.name, "repeat", "a slow device sent the same value again at once")
+                )
             else:
                 items.append(item)
         if record.words and not record.varied:
@@ -110,7 +116,9 @@ class Stream:
         for item in event.items:
             fixed = size or item.size or DEFAULT_SIZE
             if item.size is not None and item.size != fixed:
-                outputs.append(Rejected(self.name, "conflict", f"this stream's size is {fixed}, not {item.size}"))
+                outputs.append(
+                    Rejected(self.name, "conflict", f"this stream's size is {fixed}, not {item.size}")
+                )
             elif item.active and item.active[-1] >= fixed:
                 detail = f"column {item.active[-1]} is outside this stream's size, {fixed}"
                 outputs.append(Rejected(self.name, "conflict", detail))
@@ -120,20 +128,27 @@ class Stream:
         if size is None:
             return outputs
         limit = self._settings.stream_memory_mb << 20
-        watcher = self.watcher or self._begin(kind, FrameDetector(size, seed=self._settings.seed, max_bytes=limit))
+        watcher = self.watcher or self._begin(
+            kind, FrameDetector(size, seed=self._settings.seed, max_bytes=limit)
+        )
         return self._step(watcher, event, items, outputs)
 
     def step_sighting(self, event: Sighting) -> list[Output]:
         record = self.record
         frame = Frame(scenes.scene_columns(event.objects), scenes.SIZE, event.received)
-        outputs = self.step_frames(Frames(self.name, event.received, event.source, False, False, [frame]), "images")
+        outputs = self.step_frames(
+            Frames(self.name, event.received, event.source, False, False, [frame]), "images"
+        )
         errors = next((output for output in outputs if isinstance(output, Errors)), None)
         if errors is None:
             return outputs
         # A template needs no teaching: its own columns are what attention lets through.
         sought = [found for found in event.objects if found.name in record.attending]
         cells, columns = errors.records[0], scenes.object_columns(sought)
-        cells.active, cells.attended = sorted(columns.union(cells.active)), sorted(columns.union(cells.attended))
+        cells.active, cells.attended = (
+            sorted(columns.union(cells.active)),
+            sorted(columns.union(cells.attended)),
+        )
         for name in sorted({found.name for found in sought}.difference(record.objects)):
             notice = Finding("notice", "attention", record.steps - 1, f"{name!r} has come into view.")
             outputs += incidents.report(self.name, record, notice, event.received, event.received)
@@ -154,7 +169,11 @@ class Stream:
         numbers = not any(isinstance(item.value, str) for item in event.items)
         record.strays = record.strays + len(event.items) if numbers else 0
         if record.strays >= _STRAYS and not record.taught and set(record.incidents) <= {"silent"}:
-            self.watcher, record.lesson, record.earlier_steps = None, None, record.earlier_steps + record.steps
+            self.watcher, record.lesson, record.earlier_steps = (
+                None,
+                None,
+                record.earlier_steps + record.steps,
+            )
 
     def _begin_readings(self, first: Reading, hints: Hints) -> Watcher:
         self.record.words = isinstance(first.value, str)
@@ -171,7 +190,9 @@ class Stream:
         self.record.kind, self.watcher = kind, watcher
         return watcher
 
-    def _step(self, watcher: Watcher, event: Frames | Readings, items: list[Item], outputs: list[Output]) -> list[Output]:
+    def _step(
+        self, watcher: Watcher, event: Frames | Readings, items: list[Item], outputs: list[Output]
+    ) -> list[Output]:
         record, now, live = self.record, event.received, event.source is not None
         items = [item for item in items if item.seq is None or self._is_new(item, item.seq, outputs)]
         if not items:
@@ -239,7 +260,9 @@ class Stream:
         if item.ts is not None:
             fingerprint = (zlib.crc32(_pack(item)) << 32 | seq & 0xFFFFFFFF).to_bytes(8)
             if last is not None and seq != last + 1 and fingerprint in self.fingerprints:
-                outputs.append(Rejected(self.name, "repeat", f"seq {seq} came again with the same ts and content"))
+                outputs.append(
+                    Rejected(self.name, "repeat", f"seq {seq} came again with the same ts and content")
+                )
                 return False
             self.fingerprints += fingerprint
             if len(self.fingerprints) > 2 * _RESEND_WINDOW_BYTES:
