@@ -8,13 +8,18 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 import urllib.error
 import urllib.request
-from collections.abc import Callable
+import uuid
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, BinaryIO, Self
 
+import paho.mqtt.client as mqtt
+import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
 ROOMY = "max_queued_messages 1000000\nset_tcp_nodelay true\n"
@@ -85,6 +90,12 @@ class Process:
     def kill(self) -> None:
         self.stop(signal.SIGKILL)
 
+    def cpu_seconds(self) -> float:
+        return sum(psutil.Process(self.child.pid).cpu_times()[:2])
+
+    def memory_mb(self) -> float:
+        return psutil.Process(self.child.pid).memory_info().rss / 1e6
+
     @property
     def log(self) -> str:
         return self.log_file.read_text(errors="replace")
@@ -139,3 +150,137 @@ class Service(Process):
             for sample in family.samples
             if sample.name == f"streamattn_{name}" and labels.items() <= sample.labels.items()
         )
+
+
+class Nats(Process):
+    """One JetStream server, alone or as one of the cluster whose route ports are given."""
+
+    def __init__(self, folder: Path, route: int | None = None, routes: Sequence[int] = ()) -> None:
+        self.port = free_port()
+        self.url = f"nats://127.0.0.1:{self.port}"
+        name = f"nats-{self.port}"
+        command = [program("nats-server") or "nats-server", "--jetstream", "--store_dir", str(folder / name)]
+        command += ["--addr", "127.0.0.1", "--port", str(self.port), "--name", name]
+        if route:
+            peers = ",".join(f"nats://127.0.0.1:{port}" for port in routes)
+            command += ["--cluster_name", "test", "--cluster", f"nats://127.0.0.1:{route}", "--routes", peers]
+        super().__init__(command, folder / f"{name}.log")
+
+    def ready(self) -> bool:
+        return listening(self.port)
+
+
+class Tap:
+    """A plain MQTT client on its own thread. Its session outlasts a broker's restart."""
+
+    def __init__(self, port: int, *filters: str, login: tuple[str, str] | None = None) -> None:
+        self.heard: list[tuple[str, bytes]] = []
+        self.client = client = mqtt.Client(
+            mqtt.CallbackAPIVersion.VERSION2, uuid.uuid4().hex, clean_session=False
+        )
+        self._sent = self._confirmed = 0
+        subscribed = threading.Event()
+        client.on_message = lambda _client, _data, message: self.heard.append(
+            (message.topic, message.payload)
+        )
+        client.on_connect = lambda *_: client.subscribe([(name, 1) for name in filters or ["tap"]])
+        client.on_subscribe = lambda *_: subscribed.set()
+        client.on_publish = lambda *_: setattr(self, "_confirmed", self._confirmed + 1)
+        client.reconnect_delay_set(0.1, 0.5)
+        if login:
+            client.username_pw_set(*login)
+        client.connect("127.0.0.1", port)
+        client.loop_start()
+        wait_for(subscribed.is_set)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.client.disconnect()
+        self.client.loop_stop()
+
+    def send(self, topic: str, payload: Any, qos: int = 1, retain: bool = False) -> None:
+        """Anything but text and bytes is sent as JSON."""
+        if self._sent - self._confirmed > 10_000:  # paho has only 65,535 packet ids.
+            self.flush()
+        self._sent += 1
+        self.client.publish(
+            topic, payload if isinstance(payload, str | bytes) else json.dumps(payload), qos, retain
+        )
+
+    def flush(self) -> None:
+        wait_for(lambda: self._confirmed >= self._sent, 120, "The broker has not confirmed every message.")
+
+    def on(self, topic: str, count: int = 0, seconds: float = 60) -> list[Any]:
+        """The JSON messages on a topic, once there are at least `count`."""
+
+        def matching() -> list[bytes]:
+            return [payload for name, payload in self.heard[:] if mqtt.topic_matches_sub(topic, name)]
+
+        wait_for(
+            lambda: len(self.heard) >= count and len(matching()) >= count, seconds, f"Too few on {topic}."
+        )
+        return [json.loads(payload) for payload in matching()]
+
+
+class Relay:
+    """A TCP relay to a broker on loopback, which can go silent or lose some of its clients' packets."""
+
+    PUBLISH, PUBACK = 3, 4
+
+    def __init__(self, port: int) -> None:
+        self.frozen = False
+        self.dropping: set[int] = set()  # MQTT packet types
+        self._target = port
+        self._server = socket.create_server(("127.0.0.1", 0))
+        self._sockets = [self._server]
+        self.url = f"mqtt://127.0.0.1:{self._server.getsockname()[1]}"
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.frozen = False
+        _hang_up(*self._sockets)
+
+    def cut(self) -> None:
+        _hang_up(*self._sockets[1:])
+
+    def _accept(self) -> None:
+        with suppress(OSError):
+            while True:
+                near, _ = self._server.accept()
+                try:
+                    far = socket.create_connection(("127.0.0.1", self._target))
+                except OSError:
+                    near.close()
+                    continue
+                self._sockets += [near, far]
+                for ends in ((near, far, True), (far, near, False)):
+                    ends[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                    threading.Thread(target=self._pump, args=ends, daemon=True).start()
+
+    def _pump(self, source: socket.socket, sink: socket.socket, from_client: bool) -> None:
+        with suppress(OSError), source.makefile("rb") as reader:
+            while data := _read_packet(reader) if from_client else reader.read1():
+                while self.frozen:
+                    time.sleep(0.02)
+                if not (from_client and data[0] >> 4 in self.dropping):
+                    sink.sendall(data)
+        _hang_up(source, sink)
+
+
+def _read_packet(reader: BinaryIO) -> bytes:
+    header = reader.read(2)
+    while len(header) > 1 and header[-1] & 128 and (more := reader.read(1)):
+        header += more
+    return header + reader.read(sum((byte & 127) << 7 * place for place, byte in enumerate(header[1:])))
+
+
+def _hang_up(*sockets: socket.socket) -> None:
+    for each in sockets:
+        with suppress(OSError):
+            each.shutdown(socket.SHUT_RDWR)
+        each.close()

@@ -1,7 +1,7 @@
 import os
 
 import pytest
-from harness import Mosquitto, Service, program
+from harness import Mosquitto, Service, Tap, program
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -39,3 +39,11 @@ def mosquitto(need, tmp_path):
 def service(mosquitto, tmp_path):
     with Service(tmp_path, mosquitto.url) as running:
         yield running
+
+
+@pytest.fixture
+def tap(mosquitto):
+    """A client that hears all of the service's outputs."""
+    outputs = ["errors/#", "alerts/#", "objects/#", "replies/#", "status"]
+    with Tap(mosquitto.port, *(f"streamattn/{topic}" for topic in outputs)) as client:
+        yield client

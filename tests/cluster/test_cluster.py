@@ -1,0 +1,103 @@
+import asyncio
+import random
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from chaos_cluster import running
+from harness import Nats, Tap, wait_for
+
+from streamattn.cluster.jetstream import JetStream
+from streamattn.cluster.ledger import Ledger
+from streamattn.cluster.shelf import LedgerShelf
+from streamattn.mistakes import UserError
+from streamattn.service.monitor import Monitor
+from streamattn.settings import Settings
+from streamattn.store.snapshots import Snapshot
+
+LOOP = [{"active": list(range(start, start + 6))} for start in range(0, 60, 6)]
+
+
+@pytest.fixture
+async def jetstream(need, tmp_path):
+    need("nats-server")
+    with Nats(tmp_path) as server:
+        settings = Settings(nats=server.url, partitions=1)
+        connection = JetStream(settings, Monitor(settings))
+        await connection.open()
+        yield connection
+        await connection.close()
+
+
+@pytest.fixture
+def cluster(need, tmp_path):
+    need("nats-server"), need("mosquitto")
+    with running(tmp_path, partitions=4, servers=1) as started:
+        yield started
+
+
+async def test_only_the_latest_claimant_can_write(jetstream):
+    old, new = Ledger(jetstream, "shared"), Ledger(jetstream, "shared")
+    await old.claim()
+    await old.put("index.key", b"old")
+    assert await new.claim() == {"key": b"old"}
+    with pytest.raises(UserError, match="taken over"):
+        await old.put("index.key", b"late")
+    assert await new.get("index.key") == b"old"
+
+
+async def test_a_snapshot_larger_than_a_message_comes_back_whole(jetstream):
+    ledger, snapshot = Ledger(jetstream, "state"), Snapshot(b"record", random.Random(0).randbytes(3 << 20))
+    await ledger.claim()
+    shelf = LedgerShelf(jetstream, {0: ledger}, [])
+    for written in (Snapshot(b"earlier", b""), snapshot):
+        await asyncio.to_thread(shelf.write, {"a.b *": written, "gone": None})
+    shelf = LedgerShelf(jetstream, {0: ledger}, list((await ledger.claim()).values()))
+    assert list(shelf.records(pytest.fail)) == [("a.b *", b"record")]
+    assert await asyncio.to_thread(shelf.read, "a.b *") == snapshot
+
+
+async def test_the_number_of_partitions_is_fixed(jetstream):
+    settings = Settings(nats=jetstream.nats.connected_url.geturl(), partitions=2)
+    other = JetStream(settings, Monitor(settings))
+    with pytest.raises(UserError, match="made with 1 partitions"):
+        await other.open()
+    await other.close()
+
+
+def test_gateways_share_by_filter_and_changing_the_workers_loses_no_model(cluster):
+    cluster.start("gateway", "--only", "streamattn/frames/a/#")
+    cluster.start("gateway", "--only", "streamattn/frames/b/#")
+    names = [f"{side}/{number}" for side in "ab" for number in range(4)]
+    with Tap(cluster.broker.port, "streamattn/errors/#") as tap:
+        for count, laps in ((2, 20), (1, 1)):
+            tap.heard.clear()
+            workers = cluster.workers(count)
+            for name in names:
+                tap.send(f"streamattn/frames/{name}", LOOP * laps)
+            answers = tap.on("streamattn/errors/#", len(names))
+            assert [worker.stop() for worker in workers] == [0] * count
+    assert [(cells[0]["seq"], cells[5]["surprise"]) for cells in answers] == [(200, 0)] * len(names)
+
+
+def test_a_gateway_that_is_down_is_not_the_sensors_silence(cluster):
+    gateway, _ = cluster.start("gateway"), cluster.workers(1)
+    with Tap(cluster.broker.port, "streamattn/alerts/#", "streamattn/errors/#") as tap:
+        for step in range(30):
+            tap.send("streamattn/readings/s", str(step % 2))
+            time.sleep(0.05)
+        wait_for(lambda: len(tap.heard) == 30)
+        gateway.stop()
+        time.sleep(11)
+        restarted = time.time()
+        gateway.start()
+        assert tap.on("streamattn/alerts/s", 1)[0]["ts"] > restarted + 10
+
+
+def test_chaos_finds_no_difference(need):
+    need("nats-server"), need("mosquitto")
+    script = Path(__file__).parents[2] / "scripts/chaos_cluster.py"
+    result = subprocess.run([sys.executable, script, "--quick"], capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr

@@ -1,0 +1,86 @@
+import math
+import random
+
+import pytest
+
+from streamattn.events import Alert, Command, Errors, Frame, Frames, Reading, Readings
+from streamattn.pipeline.offline import Offline
+from streamattn.settings import Settings
+from streamattn.store.snapshots import key
+
+
+def traffic(steps, streams=30):
+    rng = random.Random(0)
+    for step in range(steps):
+        for stream in range(streams):
+            name, ts = f"s{stream}", 60.0 * step
+            if stream % 2:
+                yield Readings(
+                    name, ts, name, False, False, [Reading(math.sin(step) + rng.gauss(0, 0.05), ts, step)]
+                )
+            else:
+                yield Frames(
+                    name, ts, name, False, False, [Frame([step % 7 * 6 + bit for bit in range(6)], 256, ts)]
+                )
+            if step in (10, 12):
+                yield Command(
+                    name, ts, "teach" if step == 10 else "attend", name="p", last=4 if step == 10 else None
+                )
+
+
+def run(events, state=None, **settings):
+    with Offline(Settings(**settings), state) as core:
+        return [output for event in events for output in core.handle(event)]
+
+
+def test_parking_changes_no_output(tmp_path):
+    events, feeds = list(traffic(40, streams=60)), {"upper": "s0"}
+    with Offline(Settings(memory_mb=1, feeds=feeds), tmp_path) as core:
+        parked = [output for event in events for output in core.handle(event)]
+        assert len(list(tmp_path.glob("streams/*"))) == 61  # Each was parked at some time.
+    assert parked == run(events, feeds=feeds)
+
+
+def test_saving_and_loading_again_and_again_changes_no_output(tmp_path):
+    events = list(traffic(300, streams=2))
+    pieces = [events[start : start + 20] for start in range(0, len(events), 20)]
+    assert [output for piece in pieces for output in run(piece, tmp_path)] == run(events)
+
+
+@pytest.mark.parametrize("kept_bytes", [10, -10])
+def test_a_damaged_snapshot_is_set_aside_and_costs_no_other(tmp_path, kept_bytes):
+    events = list(traffic(60, streams=2))
+    run(events[:-2], tmp_path)
+    path = tmp_path / "streams" / f"{key('s0')}.snapshot"
+    path.write_bytes(damaged := path.read_bytes()[:kept_bytes])
+    with pytest.warns(UserWarning, match="damaged"):
+        afresh, other = run(events[-2:], tmp_path)
+    assert (afresh.records[0].seq, afresh.records[0].surprise) == (0, 1)
+    assert other == run(events)[-1]
+    assert [file.read_bytes() for file in tmp_path.glob("damaged/*")] == [damaged]
+
+
+def test_one_offs_that_gave_way_leave_the_disk(tmp_path):
+    for start in (0, 10, 20):
+        cars = [Readings(f"car{n}", 0, "t", False, False, [Reading(1.0)]) for n in range(start, start + 10)]
+        run(cars, tmp_path, max_streams=5)
+    assert len(list(tmp_path.glob("streams/*"))) == 5
+
+
+def test_rows_of_a_file_give_the_same_silences_in_one_event_or_many():
+    times = [300.0 * step for step in [*range(50), *range(900, 950)]]
+    readings = [Reading(20.0 + step % 3, ts) for step, ts in enumerate(times)]
+    together = run([Readings("s", times[-1], None, True, False, readings)])
+    with Offline(Settings()) as core:
+        apart = [
+            output
+            for item in readings
+            for output in core.advance(item.ts)
+            + core.handle(Readings("s", item.ts, "live", False, False, [item]))
+        ]
+    alerts = [output for output in together if not isinstance(output, Errors)]
+    assert alerts == [output for output in apart if isinstance(output, Alert)]
+    assert [(alert.state, alert.cause, alert.ts) for alert in alerts] == [
+        ("open", "silent", 49 * 300 + 1050),
+        ("resolved", "silent", 900 * 300),
+    ]

@@ -1,0 +1,121 @@
+"""The main job, through a real broker."""
+
+import json
+import subprocess
+
+import msgpack
+import pytest
+from harness import Service, Tap, wait_for
+
+from streamattn import Client
+from streamattn.mistakes import UserError
+
+LOOP = [{"active": list(range(start, start + 6))} for start in range(0, 60, 6)]
+
+
+async def test_a_client_teaches_attends_and_releases(service, mosquitto):
+    async with Client(mosquitto.url) as client, client.listen("errors", stream="line/1") as heard:
+
+        async def lap(count=1):
+            await client.publish("line/1", LOOP * count)
+            return [(await anext(heard)).body for _ in LOOP * count][-10:]
+
+        assert [cells["surprise"] for cells in await lap()] == [1] * 10
+        assert not any(cells["active"] for cells in await lap(20))
+        assert (await client.command("line/1", "teach", name="end", last=4))["presentations"] == 1
+        await client.command("line/1", "attend", name="end")
+        assert [cells["active"] for cells in await lap()][7:] == [frame["active"] for frame in LOOP[7:]]
+        await client.command("line/1", "release", name="end")
+        assert not any(cells["active"] for cells in await lap())
+        with pytest.raises(UserError, match="has not been taught"):
+            await client.command("line/1", "attend", name="other")
+
+
+def test_bad_messages_are_counted_and_harm_nothing(service, tap, need):
+    odd = 'a "b"\\ü'
+    for payload in [b"\xff\xfe", b'{"active": [1', b"[" * 100_000, b" " * (2 << 20)] + [b"{"] * 2_000:
+        tap.send("streamattn/frames/s", payload)
+    tap.send("streamattn/frames/s", msgpack.packb({"active": [3, 1, 3], "ts": 5.0, "seq": 7}))
+    tap.send("streamattn/frames/s", {"active": [], "seq": 10})
+    tap.send("streamattn/control/s", {"op": "staus", "id": 1})
+    tap.send(f"streamattn/readings/{odd}", "21.5")
+
+    assert tap.on(f"streamattn/errors/{odd}", 1)[0]["value"] == 21.5
+    assert "status" in tap.on("streamattn/replies/s", 1)[0]["error"]
+    first, second = (payload for topic, payload in tap.heard if topic == "streamattn/errors/s")
+    assert msgpack.unpackb(first) == {
+        "active": [1, 3],
+        "attended": [],
+        "surprise": 1,
+        "size": 256,
+        "seq": 7,
+        "ts": 5,
+    }
+    assert json.loads(second)["surprise"] == 0
+    assert service.metric("messages_rejected_total") == 2_005
+    assert (service.metric("frames_total"), service.metric("sequence_gaps_total")) == (3, 2)
+    assert service.metric("value", stream=odd) == 21.5
+    assert len([json.loads(line) for line in service.log.splitlines()]) < 30
+    lint = subprocess.run(
+        [need("promtool"), "check", "metrics"], input=service.get("/metrics")[1].encode(), capture_output=True
+    )
+    assert lint.returncode == 0, lint.stderr
+    assert [stream["stream"] for stream in json.loads(service.get("/streams")[1])] == [odd, "s"]
+    assert (service.get("/healthz")[0], service.get("/nothing")[0]) == (200, 404)
+
+
+def test_status_follows_a_stop_and_a_kill(service, tap):
+    def statuses():
+        return [payload for topic, payload in tap.heard if topic == "streamattn/status"]
+
+    wait_for(statuses)
+    assert service.stop() == 0
+    service.start()
+    wait_for(lambda: len(statuses()) == 3)
+    service.kill()
+    wait_for(lambda: len(statuses()) == 4)
+    assert statuses() == [b"online", b"offline"] * 2
+
+
+def test_overlapping_filters_deliver_once_and_our_outputs_make_no_streams(mosquitto, tap, tmp_path):
+    with Service(tmp_path, mosquitto.url, "--subscribe", "plant/+") as service:
+        service.stop()  # The broker's session now holds filters that the next run must drop.
+        service.command += ["--subscribe", "#"]
+        service.start()
+        for topic in ("plant/oven", "streamattn/readings/own", "plant/last"):
+            tap.send(topic, "1")
+        tap.on("streamattn/errors/plant/last", 1)
+        wait_for(lambda: service.metric("messages_total") >= 6)
+        streams = json.loads(service.get("/streams")[1])
+        assert {stream["stream"]: stream["steps"] for stream in streams} == {
+            "plant/oven": 1,
+            "own": 1,
+            "plant/last": 1,
+        }
+        assert service.metric("messages_rejected_total") == 0
+
+
+def test_series_are_capped_in_favour_of_learned_streams_and_expire(mosquitto, tap, tmp_path):
+    with Service(tmp_path, mosquitto.url, metric_streams=1, series_expiry_seconds=4) as service:
+        tap.send("streamattn/readings/learned", [{"value": 5}] * 10)
+        tap.send("streamattn/readings/passing", "1")
+        tap.on("streamattn/errors/#", 2)
+        assert (service.metric("value"), service.metric("streams_unexported")) == (5, 1)
+        wait_for(lambda: service.metric("value") == 0)
+        assert service.metric("streams") == 2
+        assert service.log.count("Raise metric_streams") == 1
+
+
+def test_a_flood_does_not_hold_up_another_stream(mosquitto, tmp_path):
+    frames = [
+        {"active": [(step * 37 + bit * 101) % 2048 for bit in range(40)], "size": 2048} for step in range(100)
+    ]
+    with Service(tmp_path, mosquitto.url) as service, Tap(mosquitto.port, "streamattn/errors/#") as tap:
+        service.stop()
+        for _ in range(300):
+            tap.send("streamattn/frames/flood", frames)
+        tap.send("streamattn/readings/slow", "1")
+        tap.flush()
+        service.start()
+        wait_for(lambda: len(tap.heard) == 301, 120)
+        assert tap.heard[-1][0] == "streamattn/errors/flood"
