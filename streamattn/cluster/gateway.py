@@ -39,9 +39,9 @@ class _Commit(msgspec.Struct):
 class Gateway:
     """The Intake's Sink."""
 
-    def __init__(self, jetstream: JetStream, client_id: str, monitor: Monitor) -> None:
+    def __init__(self, jetstream: JetStream, only: list[str], monitor: Monitor) -> None:
         self._jetstream, self._monitor = jetstream, monitor
-        self.name = f"gateway-{key(client_id)[:12]}"
+        self.name = f"gateway-{key(repr(sorted(only)))[:12]}"
         self._ledger = Ledger(jetstream, self.name)
         self._marks: deque[int] = deque(maxlen=KEPT)
         self.marks: Iterable[int] = self._marks
@@ -109,8 +109,7 @@ async def run_gateway(settings: Settings, only: list[str], stop: asyncio.Event) 
     Broker(settings)
     monitor = Monitor(settings)
     jetstream = JetStream(settings, monitor)
-    client_id = settings.client_id or f"streamattng{key(repr([settings.prefix, *sorted(only)]))[:12]}"
-    gateway = Gateway(jetstream, client_id, monitor)
+    gateway = Gateway(jetstream, only, monitor)
 
     async def run(spawn: Spawn) -> None:
         intake = Intake(settings, only or filters_of(settings), gateway, monitor)
@@ -123,7 +122,7 @@ async def run_gateway(settings: Settings, only: list[str], stop: asyncio.Event) 
         monitor.gauge("broker_connected", "1 while subscribed.", intake.subscribed.is_set)
         web.obstacles = lambda: intake.obstacles() + jetstream.obstacles() + monitor.obstacles()
         spawn(gateway.forward_images())
-        receiving = spawn(intake.run(client_id))
+        receiving = spawn(intake.run(settings.client_id or jetstream.client_id(gateway.name)))
         await stop.wait()
         await intake.stop(receiving)
 

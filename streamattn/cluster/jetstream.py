@@ -1,6 +1,7 @@
 """Our streams and subjects in NATS, and calls that outlast the loss of a server."""
 
 import asyncio
+import secrets
 import zlib
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import suppress
@@ -56,10 +57,9 @@ class JetStream:
             raise UserError(
                 f"Can't use NATS ({type(error).__name__}). Check the --nats URLs and login."
             ) from None
-        layout = (
-            await self.ensure("layout", description=f"{FORMAT} {self._settings.partitions}")
-        ).description
-        version, partitions = map(int, str(layout).split())
+        proposed = f"{FORMAT} {self._settings.partitions} {secrets.token_hex()}"
+        self._layout = str((await self.ensure("layout", description=proposed)).description)
+        version, partitions = map(int, self._layout.split()[:2])
         refuse_newer(version, "NATS")
         if partitions != self._settings.partitions:
             raise UserError(
@@ -73,6 +73,10 @@ class JetStream:
 
     def obstacles(self) -> list[str]:
         return [] if self.nats.is_connected else ["not connected to NATS"]
+
+    def client_id(self, role: str) -> str:
+        """A lasting MQTT client id. Whoever could guess it could end its session."""
+        return f"streamattn{key(self._layout + role)[:13]}"
 
     def partition_of(self, stream: str) -> int:
         return zlib.crc32(self._settings.lane(stream).encode()) % self._settings.partitions

@@ -20,8 +20,10 @@ from streamattn.cluster.ledger import Ledger
 from streamattn.cluster.shelf import LedgerShelf
 from streamattn.events import Command, Event, Image
 from streamattn.mistakes import UserError
+from streamattn.pipeline.compiling import on_first_compile
 from streamattn.pipeline.warm_up import warm_up
 from streamattn.service.lifecycle import Spawn, supervised, unless_stopped
+from streamattn.service.lookout import Lookout
 from streamattn.service.monitor import Monitor
 from streamattn.service.web import Web
 from streamattn.service.worker import Worker
@@ -67,9 +69,9 @@ class Partitions:
             self._fronts += index.values()
             self._number = max(self._number, self._progress[partition].numbers.get("worker", 0))
 
-    def make_worker(self, monitor: Monitor, status_topic: str) -> Worker:
+    def make_worker(self, lookout: Lookout, monitor: Monitor, status_topic: str) -> Worker:
         shelf, self._fronts = LedgerShelf(self._jetstream, self._ledgers, self._fronts), []
-        self._worker = Worker(self._settings, shelf, monitor, status_topic)
+        self._worker = Worker(self._settings, shelf, lookout, monitor, status_topic)
         return self._worker
 
     async def run(self, client_id: str, spawn: Spawn, stop: asyncio.Event) -> None:
@@ -199,16 +201,18 @@ async def run_worker(settings: Settings, partition: str, stop: asyncio.Event) ->
     partitions = Partitions(settings, jetstream, range(index, settings.partitions, count))
     with Web(settings.http, monitor.registry) as web:
         monitor.log.info("starting", partition=partition, http=settings.http)
-        warm_up(monitor.compiling)  # First, since it blocks the loop for longer than NATS waits.
+        with on_first_compile(monitor.compiling):  # First, as it blocks for longer than NATS waits.
+            lookout = Lookout(settings, monitor)
+            warm_up()
         try:
             if await unless_stopped(stop, jetstream.open, partitions.claim):
                 worker = partitions.make_worker(
-                    monitor, f"{settings.prefix}status" + (f"/{index}" if index else "")
+                    lookout, monitor, f"{settings.prefix}status" + (f"/{index}" if index else "")
                 )
                 monitor.gauge("broker_connected", "1 while able to publish.", lambda: worker.outbox.connected)
                 web.records = worker.hub.records
                 web.obstacles = lambda: worker.obstacles() + jetstream.obstacles() + monitor.obstacles()
                 async with supervised(web) as spawn:
-                    await partitions.run(f"{settings.client_id or jetstream.root}w{index}", spawn, stop)
+                    await partitions.run(jetstream.client_id(f"worker {index}"), spawn, stop)
         finally:
             await jetstream.close()

@@ -1,17 +1,14 @@
 """Load or compile every kernel that a stream can need, so that no message waits for one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from streamattn.detect import Detector
 from streamattn.detect.frames import FrameDetector
 from streamattn.detect.verdicts import Watcher
-from streamattn.jit import cache_folder
 
 
-def warm_up(on_compiling: Callable[[], None]) -> None:
-    if not any(cache_folder("detect").rglob("*.nbc")):
-        on_compiling()
+def warm_up() -> None:
     frames = [list(range(start, start + 5)) for start in range(0, 250, 5)]
     _exercise(FrameDetector(256), frames * 20)
     _exercise(Detector(), [float(step % 7) for step in range(1_000)])

@@ -4,12 +4,14 @@ import heapq
 import time
 from collections.abc import Callable, Iterator
 
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from streamattn.service.monitor import Monitor
 from streamattn.settings import Settings
 from streamattn.streams import Hub, Record
+
+_TROUBLED_SECONDS = 600  # so that a brief incident is still scraped
 
 _GAUGES: dict[str, tuple[str, Callable[[Record, float], float | str | None]]] = {
     "surprise": ("The unpredicted share of the latest frame.", lambda record, _: record.surprise),
@@ -42,7 +44,7 @@ class StreamSeries(Collector):
             and now - record.rhythm.last < max(expiry, 10 * record.rhythm.longest)
         ]
         # Streams in trouble come first, and one-offs last.
-        chosen = heapq.nlargest(limit, recent, key=lambda item: (bool(item[1].incidents), item[1].steps))
+        chosen = heapq.nlargest(limit, recent, key=lambda item: (_is_troubled(item[1], now), item[1].steps))
         if len(recent) > limit and not self._warned:
             self._warned = True
             self._monitor.log.warning(
@@ -58,13 +60,19 @@ class StreamSeries(Collector):
                 if isinstance(value := read(record, now), int | float):
                     family.add_metric([name], value)
             yield family
-        opened = CounterMetricFamily("streamattn_incidents", "Incidents opened.", labels=["stream"])
-        still_open = GaugeMetricFamily(
-            "streamattn_incident_open", "1 while it lasts.", labels=["stream", "cause"]
+        labels = ["stream", "cause"]
+        still_open = GaugeMetricFamily("streamattn_incident_open", "1 while it lasts.", labels=labels)
+        opened = GaugeMetricFamily(
+            "streamattn_incident_opened_timestamp_seconds", "When the latest incident opened.", labels=labels
         )
         for name, record in chosen:
-            opened.add_metric([name], record.alerts)
-            for cause, incident in record.incidents.copy().items():
-                if incident.published:
+            for cause, when in record.opened.copy().items():
+                opened.add_metric([name, cause], when)
+                incident = record.incidents.get(cause)
+                if incident and incident.published:
                     still_open.add_metric([name, cause], 1)
-        yield from (opened, still_open)
+        yield from (still_open, opened)
+
+
+def _is_troubled(record: Record, now: float) -> bool:
+    return bool(record.incidents) or now - max(record.opened.copy().values(), default=0) < _TROUBLED_SECONDS

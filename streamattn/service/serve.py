@@ -8,9 +8,11 @@ from typing import TypeVar
 
 from streamattn.broker import Broker
 from streamattn.events import Command, Event, Image
+from streamattn.pipeline.compiling import on_first_compile
 from streamattn.pipeline.warm_up import warm_up
 from streamattn.service.intake import Intake, filters_of
 from streamattn.service.lifecycle import Spawn, supervised
+from streamattn.service.lookout import Lookout
 from streamattn.service.monitor import Monitor
 from streamattn.service.web import Web
 from streamattn.service.worker import Worker
@@ -32,7 +34,9 @@ class Service:
         self.marks: Iterable[int] = state.journal.marks
         self.filters = state.session.filters
         self.intake = Intake(settings, filters_of(settings), self, monitor)
-        self.worker = Worker(settings, state.shelf, monitor, f"{settings.prefix}status")
+        self.worker = Worker(
+            settings, state.shelf, Lookout(settings, monitor), monitor, f"{settings.prefix}status"
+        )
         self._stepper = self.worker.stepper
         self._stepper.confirmed = state.journal.confirmed
         # Snapshots are ahead of a journal that was lost or restored.
@@ -97,8 +101,9 @@ async def serve(settings: Settings, monitor: Monitor, stop: asyncio.Event) -> No
     Broker(settings)  # A bad URL or certificate should stop us before anything slow.
     with State(settings.state) as state, Web(settings.http, monitor.registry) as web:
         monitor.log.info("starting", state=str(settings.state), http=settings.http)
-        service = Service(settings, state, monitor)
-        warm_up(monitor.compiling)
+        with on_first_compile(monitor.compiling):
+            service = Service(settings, state, monitor)
+            warm_up()
         web.records = service.worker.hub.records
         web.obstacles = lambda: service.intake.obstacles() + service.worker.obstacles() + monitor.obstacles()
         async with supervised(web) as spawn:

@@ -45,12 +45,14 @@ class Log(Protocol):
 
 
 class Worker:
-    def __init__(self, settings: Settings, shelf: Shelf, monitor: Monitor, status_topic: str) -> None:
+    def __init__(
+        self, settings: Settings, shelf: Shelf, lookout: Lookout, monitor: Monitor, status_topic: str
+    ) -> None:
         self.pipeline = pipeline = Pipeline(settings, shelf, monitor.damaged)
         self.hub = hub = pipeline.hub
         self.outbox = Outbox(settings, monitor, status_topic)
         self.stepper = Stepper(settings, pipeline, self.outbox, monitor)
-        self.lookout = Lookout(settings, monitor)
+        self.lookout = lookout
 
         monitor.registry.register(StreamSeries(settings, hub, monitor))
         monitor.gauge("streams", "Streams known, parked or not.", lambda: len(hub.records))

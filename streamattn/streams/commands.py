@@ -41,7 +41,7 @@ def reset(stream: Stream, summary: str, now: float) -> list[Output]:
         earlier_steps=old.earlier_steps + old.steps + 1,
         settings=old.settings,
         muted_until=old.muted_until,
-        alerts=old.alerts,
+        opened=old.opened,
     )
     return [*ends]
 

@@ -43,8 +43,7 @@ def announce(record: Record, now: float) -> list[Alert]:
         return []
     withheld = [incident for incident in record.incidents.values() if not incident.published]
     for incident in withheld:
-        incident.published = True
-    record.alerts += len(withheld)
+        incident.published, record.opened[incident.alert.cause] = True, now
     return [incident.alert for incident in withheld]
 
 

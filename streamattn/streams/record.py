@@ -53,7 +53,7 @@ class Record(Struct):
     score: float = 0.0
     attended: int = 0  # columns
     warmup: float = 0.0
-    alerts: int = 0  # incidents published so far
+    opened: dict[Cause, float] = {}  # when the latest incident of each cause was published
     objects: list[str] = []
 
     def silent_at(self, listening_since: float) -> float:
