@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from streamattn.cli import commands, serving
+from streamattn.cli import commands, files, serving
 from streamattn.mistakes import UserError, printable
 
 app = typer.Typer(
@@ -24,6 +24,9 @@ for command in (
     commands.release,
     commands.forget,
     commands.control,
+    files.replay,
+    files.publish,
+    files.record,
     serving.gateway,
     serving.worker,
 ):

@@ -1,0 +1,266 @@
+"""A column of times, as seconds since the epoch.
+
+dateutil reads the spellings, with two things kept from it. The order of day and month is settled once for the
+whole file, since dateutil would swap them row by row. And the time of day is added afterwards, so that
+dateutil runs once for each day instead of each row.
+"""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
+from functools import cached_property, lru_cache
+from statistics import median_low
+from typing import get_args
+
+from dateutil import parser
+
+from streamattn.mistakes import UserError
+from streamattn.replay.options import DateOrder, Options
+
+_EPOCH = datetime(1970, 1, 1)
+_NO_YEAR = datetime(4, 1, 1)
+_DAY = 86_400
+_SERIAL_EPOCH = 25_569  # 1970-01-01, as spreadsheets count days
+_LAST_SECOND = 253_402_214_400  # in the year 9999
+
+_CLOCK = re.compile(r"(?<!\d)(\d\d?):(\d\d)(?::(\d\d)(?:[.,:](\d+))?)?(?: ?([ap])\.?m\b\.?)?", re.I)
+_DOTTED_CLOCK = re.compile(r"(?<![^ ])([01]?\d|2[0-3])\.([0-5]\d)\.([0-5]\d)$")
+_SHORT_DATE = re.compile(r"(?<![\d.:])(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?![\d:]|\.\d)")
+_ISO_DATE = re.compile(r"(?<!\d)\d{4}([-/.]) ?\d\d?\1 ?\d\d?(?!\d)|^\d{8}T\d")
+_NAMED_MONTH = re.compile(r"\d\d?\.?[- /][^\W\d_]{3,9}\.?[- /]\d\d|[^\W\d_]{3,9}\.? \d\d?\w{0,2},? \d{4}")
+_COMPACT = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d{4}|\d{6})?")
+_PARTS = re.compile(r"\d{4}( \d\d?){2,5}")  # from columns of years, months, days and so on
+# What dateutil refuses or, with "GMT+1", reads with POSIX's reversed sign.
+_CLUTTER = re.compile(r"(?:GMT|UTC)(?=[-+]\d)|(?<= [-+]\d{4}) [A-Z]+$|\(.*\)$|\[.*\]$|@|_| - |Uhr")
+_UNIT = re.compile(r"(?<![a-z])(ns|[uµ]s|micros|ms|millis|min|h(?![a-z:])|hours|s(?![a-z])|sec)", re.I)
+_UNIT_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "micros": 1e-6, "ms": 1e-3, "millis": 1e-3}
+_UNIT_SECONDS |= {"s": 1, "sec": 1, "min": 60, "h": 3_600, "hours": 3_600}
+
+
+def has_date(text: str) -> bool:
+    return any(pattern.search(text) for pattern in (_ISO_DATE, _SHORT_DATE, _NAMED_MONTH))
+
+
+def has_clock(text: str) -> bool:
+    return _CLOCK.search(text) is not None
+
+
+def is_dotted_clock(text: str) -> bool:
+    """18.00.00, which only its column's heading tells from a date."""
+    return _DOTTED_CLOCK.fullmatch(text) is not None
+
+
+def is_epoch(text: str) -> bool:
+    """Whether this counts seconds, or thousandths of them and so on, to a year from 2001 to 2065."""
+    number = as_number(text)
+    return number is not None and 1e9 <= in_seconds(number) < 3e9
+
+
+def in_seconds(count: float) -> float:
+    """An epoch time in seconds, from one in milliseconds, microseconds or nanoseconds."""
+    return count if count < 1e11 else count / _ticks_a_second(count)
+
+
+def as_number(text: str) -> float | None:
+    try:
+        number = float(text.replace(",", "."))
+    except ValueError:
+        return None
+    return number if math.isfinite(number) else None
+
+
+def later_twin(ts: float, zone: tzinfo) -> float:
+    """The second time that the zone's clocks showed this, when they were put back; otherwise `ts`."""
+    return datetime.fromtimestamp(ts, zone).replace(fold=1).timestamp()
+
+
+class Clock:
+    """Reads one column. `every_cell` goes through all of it, and is called only if dates are in doubt.
+
+    >>> cells = ["01/02/2024 9:30 PM", "Total", "13/02/2024"]
+    >>> Clock("when", cells, lambda: cells, Options()).read(cells)
+    [1706823000.0, None, 1707782400.0]
+    """
+
+    def __init__(
+        self, heading: str, sample: Sequence[str], every_cell: Callable[[], Iterable[str]], options: Options
+    ) -> None:
+        self._every_cell = every_cell
+        self._options = options
+        self._midnight = lru_cache(4_096)(self._parse_day)
+        self._scale = 1.0  # seconds in one unit, where times are numbers
+        self.zoned = False  # whether any time took its zone from the options
+        self.note: str | None = None
+        self._read_one = self._choose_reader(heading, [cell.strip() for cell in sample])
+
+    def read(self, cells: Sequence[str]) -> Sequence[float | None]:
+        """None stands for a cell that holds no time."""
+        if self._read_one == self._from_text:
+            with suppress(ValueError, TypeError):  # The usual case at C's speed: ISO 8601 throughout.
+                moments = list(map(datetime.fromisoformat, cells))
+                if moments[0].tzinfo or self._options.timezone is UTC:
+                    epoch = _EPOCH.replace(tzinfo=moments[0].tzinfo and UTC)
+                    return [(moment - epoch).total_seconds() for moment in moments]
+        return list(map(self._read_one, cells))
+
+    def _choose_reader(self, heading: str, sample: list[str]) -> Callable[[str], float | None]:
+        numbers = [number for number in map(as_number, sample) if number is not None]
+        if 2 * len(numbers) <= sum(map(bool, sample)):
+            return self._from_parts if any(map(_PARTS.fullmatch, sample)) else self._from_text
+        if "E+" in sample[0] and 2 * len(set(numbers)) < len(numbers):
+            raise UserError(f"a spreadsheet has rounded its times to {sample[0]}. Use the original export.")
+        if sum(bool(_COMPACT.fullmatch(cell)) for cell in sample) == len(numbers):
+            return self._from_compact
+        typical, unit = median_low(numbers), _UNIT.search(heading)
+        if typical >= 1e11 or (typical >= 1e8 and not unit):
+            self._scale = 1 / _ticks_a_second(typical)
+        elif unit:
+            self._scale = _UNIT_SECONDS[unit[0].lower()]
+        elif min(numbers) > _SERIAL_EPOCH and max(numbers) < 3 * _SERIAL_EPOCH:
+            self.note = f"Times such as {numbers[0]} were read as a spreadsheet's serial dates."
+            return self._from_serial
+        else:
+            self.note = f"Times such as {numbers[0]:g} were read as seconds."
+        return self._from_count
+
+    def _from_count(self, text: str) -> float | None:
+        number = as_number(text)
+        if number is None:
+            return None
+        # Dividing by 1,000 is exact where multiplying by 0.001 is not.
+        ts = number * self._scale if self._scale >= 1 else number / round(1 / self._scale)
+        return ts if abs(ts) < _LAST_SECOND else None
+
+    def _from_serial(self, text: str) -> float | None:
+        days = as_number(text)
+        if days is None or not 0 < days < 10 * _SERIAL_EPOCH:
+            return None
+        return self._seconds(_EPOCH + timedelta(seconds=round((days - _SERIAL_EPOCH) * _DAY, 3)))
+
+    def _from_compact(self, text: str) -> float | None:
+        text = text.strip()
+        return self._from_text(f"{text[:8]}T{text[8:] or '00'}")
+
+    def _from_parts(self, text: str) -> float | None:
+        try:
+            year, month, day, hour, minute, second, *_ = *map(int, text.split()), 0, 0, 0
+            return self._seconds(datetime(year, month, day, hour, minute, second))
+        except (ValueError, OverflowError):
+            return None
+
+    def _from_text(self, text: str) -> float | None:
+        text = text.strip()
+        if text[:4].isdigit():
+            try:
+                return self._seconds(datetime.fromisoformat(text))
+            except ValueError:
+                pass
+        clock = _CLOCK.search(text)
+        if clock is None and " " in text:
+            clock = _CLOCK.search(text := _DOTTED_CLOCK.sub(r"\1:\2:\3", text))
+        midnight = self._midnight(f"{text[: clock.start()]}00:00{text[clock.end() :]}" if clock else text)
+        if midnight is None or clock is None:
+            return self._seconds(midnight) if midnight else None
+        hour, minute, second, fraction, half = clock.groups("0")
+        hours = int(hour) if half == "0" else int(hour) % 12 + 12 * (half in "pP")
+        if hours > 24 or minute >= "60" or second > "60":
+            return None
+        seconds = 3_600 * hours + 60 * int(minute) + int(second)
+        return self._seconds(midnight + timedelta(0, seconds, int(fraction[:6].ljust(6, "0"))))
+
+    def _seconds(self, moment: datetime) -> float:
+        if moment.tzinfo:
+            return moment.timestamp()
+        if self._options.timezone is UTC:
+            return (moment - _EPOCH).total_seconds()
+        self.zoned = True
+        return moment.replace(tzinfo=self._options.timezone).timestamp()
+
+    def _parse_day(self, text: str) -> datetime | None:
+        if text == "00:00":
+            return _EPOCH
+        if serial := re.fullmatch(r"(\d{5}) 00:00", text):
+            return _EPOCH + timedelta(int(serial[1]) - _SERIAL_EPOCH)
+        if not has_date(text) and not _COMPACT.match(text):
+            return None
+        spelt = _CLUTTER.sub(" ", text)
+        if not _ISO_DATE.search(text) and (short := _SHORT_DATE.search(spelt)):
+            day = _as_date(short, self._order)
+            if day is None:
+                raise UserError(
+                    f"{short[0]!r} is no {self._order} date. Make the file's dates agree, or change --dates."
+                )
+            spelt = spelt.replace(short[0], day.isoformat())
+        try:
+            midnight = parser.parse(spelt, default=_NO_YEAR, tzinfos=self._zone_named)
+        except (ValueError, OverflowError):
+            return None
+        return midnight if _NO_YEAR.year < midnight.year < 9_999 else None
+
+    def _zone_named(self, name: str | None, offset: int | None) -> tzinfo | None:
+        if offset is not None:
+            return timezone(timedelta(seconds=offset))
+        if name and self._options.timezone is UTC:
+            raise UserError(
+                f"several time zones may be called {name}. Say which, as in --timezone Europe/Berlin."
+            )
+        return None
+
+    @cached_property
+    def _order(self) -> DateOrder:
+        return self._options.dates or _only_order(self._short_dates())
+
+    def _short_dates(self) -> Iterator[re.Match[str]]:
+        last = None
+        for match in map(_SHORT_DATE.search, self._every_cell()):
+            if match and match[0] != last:
+                last = match[0]
+                yield match
+
+
+def _ticks_a_second(count: float) -> int:
+    return next((10**power for power in (9, 6, 3) if count >= 10 ** (power + 8)), 1)
+
+
+def _as_date(match: re.Match[str], order: DateOrder) -> date | None:
+    first, _, second, third = match.groups()
+    year, month, day = {
+        "day-first": (third, second, first),
+        "month-first": (third, first, second),
+        "year-first": (first, second, third),
+    }[order]
+    try:
+        return datetime.strptime(f"{year} {month} {day}", f"%{'Y' if len(year) == 4 else 'y'} %m %d").date()
+    except ValueError:
+        return None
+
+
+def _only_order(dates: Iterable[re.Match[str]]) -> DateOrder:
+    """The one order that fits dates such as 01/02/2024. If two fit and differ, the user has to say."""
+    readings: dict[DateOrder, set[date]] = {order: set() for order in get_args(DateOrder)}
+    example = ""
+    for match in dates:
+        days = {order: day for order in readings if (day := _as_date(match, order))}
+        if match[2] == "." and "day-first" in days:
+            return "day-first"  # No country writes the month first with dots.
+        if not days:
+            continue  # It is reported when its row is read.
+        if len(days) == 1:
+            return next(iter(days))
+        if len(set(days.values())) > 1:
+            example = example or match[0]
+        readings = {order: readings[order] for order in days}
+        for order, day in days.items():
+            readings[order].add(day)
+    if "year-first" in readings:
+        # With two-digit years, days mistaken for years leave a year between neighbouring dates.
+        years = {order: len({day.year for day in days}) for order, days in readings.items()}
+        readings = {order: days for order, days in readings.items() if years[order] == min(years.values())}
+    if len(readings) > 1 and example:
+        flags = " or ".join(f"--dates {order}" for order in readings)
+        raise UserError(
+            f"the date {example} can be read in more than one way, and no row settles it. Add {flags}."
+        )
+    return next(iter(readings))
