@@ -18,6 +18,7 @@ from pathlib import Path
 
 import msgspec
 from harness import ROOMY, Mosquitto, Relay, Service, Tap, wait_for
+from load import Message
 from rich.progress import track
 
 from streamattn.pipeline.offline import Offline
@@ -25,7 +26,6 @@ from streamattn.settings import Settings
 from streamattn.store.snapshots import Folder
 from streamattn.streams import Record
 
-Message = tuple[str, str]
 Answers = dict[tuple[str, int], set[bytes]]
 
 # To show that the comparison can fail, the service is started with one safeguard patched out.

@@ -189,6 +189,9 @@ class Tap:
         client.reconnect_delay_set(0.1, 0.5)
         if login:
             client.username_pw_set(*login)
+        client.on_socket_open = lambda _client, _data, link: link.setsockopt(
+            socket.IPPROTO_TCP, socket.TCP_NODELAY, 1
+        )
         client.connect("127.0.0.1", port)
         client.loop_start()
         wait_for(subscribed.is_set)
