@@ -1,7 +1,6 @@
 """Find named templates in an image: search, test each place, then let the survivors compete."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from numbers import Integral
 from typing import NamedTuple
 
@@ -10,8 +9,12 @@ from numpy.typing import ArrayLike
 
 from streamattn.saim.competition import FOCUS, Candidates, Contest, compete
 from streamattn.saim.pixels import MAX_MATCHES, MAX_TEMPLATES, Floats, grey_levels
-from streamattn.saim.search import Layout, pool
+from streamattn.saim.presence import MIN_GAIN, confirm
+from streamattn.saim.search import Wanted, scan
+from streamattn.saim.sketch import Layout
 from streamattn.saim.template import Template
+
+_SPARE_PLACES = 24  # examined for each template beyond the matches asked for, as look-alikes take some
 
 
 class Match(NamedTuple):
@@ -51,11 +54,14 @@ class Identifier:
         if not 1 <= len(templates) <= MAX_TEMPLATES:
             raise ValueError(f"Give 1 to {MAX_TEMPLATES} templates, not {len(templates)}.")
         self.names = tuple(templates)
-        self._templates = [
+        ready = [
             each if isinstance(each, Template) else Template(each, f"Template {name!r}")
             for name, each in templates.items()
         ]
-        self._known = np.stack([template.focus for template in self._templates])
+        self._known = np.stack([template.focus for template in ready])
+        self._sharing: dict[Layout, dict[int, Template]] = {}
+        for index, template in enumerate(ready):
+            self._sharing.setdefault(template.sketch.layout, {})[index] = template
 
     def identify(
         self, image: ArrayLike, limit: int = 8, attend: str | Iterable[str] | None = None
@@ -99,24 +105,35 @@ class Identifier:
         return candidates, compete(image, candidates, self._known, attended, limit)
 
     def _search(self, image: Floats, limit: int) -> Candidates:
-        sharing: dict[Layout, list[int]] = defaultdict(list)
-        for index, template in enumerate(self._templates):
-            if template.height <= image.shape[0] and template.width <= image.shape[1]:
-                sharing[template.sketch.layout].append(index)
         owners, boxes, scores = [], [], []
-        for layout, indices in sharing.items():
-            pooled = pool(image, layout)
-            for index in indices:
-                template = self._templates[index]
-                for row, col, score in template.find(image, pooled, limit):
-                    owners.append(index)
-                    boxes.append((row, col, template.height, template.width))
-                    scores.append(
-                        round(score, 4)
-                    )  # Beyond this is rounding error, which must not break ties.
-        return Candidates(np.array(owners), np.array(boxes), np.array(scores))
+        for layout, everyone in self._sharing.items():
+            fitting = {
+                index: template
+                for index, template in everyone.items()
+                if template.height <= image.shape[0] and template.width <= image.shape[1]
+            }
+            if not fitting:
+                continue
+            wanted = _wanted(fitting.values(), image)
+            places, hints = scan(image, layout, wanted, limit + _SPARE_PLACES)
+            for one, (index, template) in enumerate(fitting.items()):
+                corners, correlations = confirm(image, template.model, places[one], hints[one])
+                owners += [index] * len(corners)
+                boxes += [(row, col, template.height, template.width) for row, col in corners.tolist()]
+                scores += correlations.tolist()
+        # Further digits are rounding error, which must not break ties.
+        return Candidates(np.array(owners), np.array(boxes), np.array(scores).round(5))
 
     def _match(self, candidates: Candidates, contest: Contest) -> Match:
         row, col, height, width = candidates.boxes[contest.winner].tolist()
         name, score = self.names[candidates.template[contest.winner]], candidates.scores[contest.winner]
         return Match(name, row, col, height, width, float(score), len(contest.selection) - 1)
+
+
+def _wanted(templates: Collection[Template], image: Floats) -> Wanted:
+    return Wanted(
+        np.array([template.sketch.weights for template in templates]),
+        np.subtract(image.shape, [(template.height, template.width) for template in templates]),
+        np.array([template.least_hint for template in templates], np.float32),
+        np.array([MIN_GAIN * template.sketch.contrast for template in templates], np.float32),
+    )

@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float32]
 Integers = NDArray[np.int64]
+Pair = tuple[int, int]  # down, across
 
 MAX_PIXELS = 1920 * 1080
 MIN_SIDE, MAX_SIDE = 7, 128  # of a template

@@ -137,7 +137,7 @@ class FreeEnergy(Model):
 
 
 def _sigmoid(potential: Array) -> Array:
-    return np.asarray(1 + np.tanh(potential / 2)) / 2
+    return np.asarray((1 + np.tanh(potential / 2)) / 2)
 
 
 SAIM = Standard(

@@ -1,11 +1,16 @@
-"""A template, prepared for the search and calibrated."""
+"""A template, checked, sketched for the scan and calibrated."""
 
-import numpy as np
+import math
+
 from numpy.typing import ArrayLike
 
 from streamattn.saim.competition import focus
-from streamattn.saim.pixels import MAX_SIDE, MIN_SIDE, Floats, grey_levels, unit
-from streamattn.saim.search import Pooled, climb, peaks, sketch
+from streamattn.saim.pixels import MAX_SIDE, MIN_SIDE, grey_levels
+from streamattn.saim.presence import MIN_SIGNAL, calibrate
+from streamattn.saim.sketch import sketch
+
+_MIN_DEVIATION = 3  # grey levels
+_CHANCE = 0.55  # the best correlation of a sketch with a picture of pure noise, roughly
 
 
 class Template:
@@ -19,18 +24,15 @@ class Template:
                 f"{what} is {self.width}x{self.height}. "
                 f"Crop or scale it so that each side has {MIN_SIDE} to {MAX_SIDE} pixels."
             )
-        if pixels.std() < 2:
+        if pixels.std() < _MIN_DEVIATION:
             raise ValueError(
-                f"{what} is nearly flat (grey levels {pixels.min():g} to {pixels.max():g} of 255), "
-                "so it would match anywhere. Crop it to include the object's outline."
+                f"{what} is nearly flat, with grey levels from {pixels.min():g} to {pixels.max():g}. "
+                "Include the object's outline, on a scale of 0 to 255."
             )
-        self.shape = unit(pixels)
         self.sketch = sketch(pixels)
+        self.model = calibrate(pixels, self.sketch)
         self.focus = focus(pixels, 0, 0, self.height, self.width)
-
-    def find(self, image: Floats, pooled: Pooled, limit: int) -> list[tuple[int, int, float]]:
-        last = (image.shape[0] - self.height, image.shape[1] - self.width)
-        found = [
-            climb(image, self.shape, r, c) for r, c in peaks(pooled, self.sketch, last, limit + 8, 0.6, 0.25)
-        ]
-        return [each for each in found if each[2] > np.float32(0.9)]
+        # The sketch's correlation with the noisiest and worst-placed copy that could still pass as present.
+        signal = MIN_SIGNAL * self.sketch.share
+        noisiest = math.sqrt(signal / (signal + self.sketch.weights.size))
+        self.least_hint = max(_CHANCE, noisiest * (1 - self.model.sketch_tolerance / 2))

@@ -1,0 +1,187 @@
+"""Whether a template is really at a place.
+
+No threshold on correlation can say so: a dim, noisy copy of a template correlates less than an unrelated edge
+in a clean photograph. So the template is asked to predict the patch,
+
+    patch = offset + gain * (template, moved by a fraction of a pixel) + noise
+
+and the prediction error is examined. Noise is white, so the error's finest detail measures it and says how
+much error it explains at coarser scales. What it cannot explain is misfit, the mark of another object.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamattn.jit import kernel
+from streamattn.saim.pixels import Floats, Integers, Pair, unit
+from streamattn.saim.sketch import Sketch, block_means
+
+MIN_GAIN = 0.25
+MIN_SIGNAL = 200.0  # The template's energy over the noise's variance. With less, any patch would pass.
+
+# The misfit allowed, as a share of the template's energy. Look-alikes are rarer for a larger template and a
+# more distinct one, and it suffers more from a change of view.
+_LEAST_TOLERANCE = 0.006
+_TOLERANCE_PER_PIXEL = 0.06 / 32
+_STROKE = 0.2  # A block that is off by this share of the template's range is a mark added or missing.
+_STROKE_DEVIATIONS = 2.5
+_QUANTISATION = 2.0  # the variance that even a clean picture is allowed
+_CAMERA_NOISE = 120.0  # Up to this variance, JPEG may have hidden half of the noise from its measure.
+
+
+class Model(NamedTuple):
+    """What one template predicts, and how far a patch may depart from that."""
+
+    basis: Floats  # [(template, slope down, slope across), row, col]; orthonormal, and each of zero mean
+    contrast: float  # the length of the template less its mean, in grey levels
+    tolerance: float
+    stroke_block: int  # pixels on a side
+    stroke: float  # grey levels
+    # A cheap first test: the sketch's misfit may be `sketch_tolerance` + `sketch_noise` * the patch's.
+    sketch_tolerance: float
+    sketch_noise: float
+    stride: int
+
+
+def calibrate(pixels: Floats, sketch: Sketch) -> Model:
+    directions = [pixels, np.gradient(pixels, axis=0), np.gradient(pixels, axis=1)]
+    basis: list[Floats] = []
+    for direction in map(unit, directions):
+        rest = direction - sum(np.vdot(direction, earlier) * earlier for earlier in basis)
+        # A stripe has no slope along itself, and an oblique one has the same slope twice.
+        basis.append(unit(rest) if np.linalg.norm(rest) > 0.01 else np.zeros_like(pixels))
+    side = math.sqrt(pixels.size)
+    tolerance = _LEAST_TOLERANCE + _TOLERANCE_PER_PIXEL * side * sketch.distinctness
+    stroke_block = 1 << max(0, int(math.log2(min(pixels.shape) / 8)))
+    # Hatching has little range in its block means, but a mark on it still has to stand out from its pixels.
+    spread = max(np.ptp(block_means(pixels, (stroke_block, stroke_block))), 2 * pixels.std())
+    return Model(
+        np.stack(basis),
+        contrast=float(pixels.std()) * side,
+        tolerance=tolerance,
+        stroke_block=stroke_block,
+        stroke=_STROKE * float(spread),
+        sketch_tolerance=tolerance / sketch.share + 2 * sketch.slip,
+        sketch_noise=4 / (math.prod(sketch.layout.block) * sketch.share),
+        stride=max(sketch.layout.stride),
+    )
+
+
+@kernel(nogil=True)
+def confirm(
+    image: Floats, model: Model, places: Integers, hints: Floats
+) -> tuple[Integers, NDArray[np.float64]]:
+    """The corners and correlations of the objects at the scan's places. `hints` are the sketch's scores."""
+    corners, scores = np.empty_like(places), np.empty(len(places))
+    found = 0
+    for rank in range(len(places)):
+        row, col = places[rank, 0], places[rank, 1]
+        if row < 0:
+            break
+        score = correlation(image, model.basis[0], row, col)
+        if 1 - hints[rank] ** 2 > model.sketch_tolerance + model.sketch_noise * (1 - score**2):
+            continue
+        (row, col), score = _climb(image, model.basis[0], (row, col), score, model.stride)
+        if is_present(image, model, row, col):
+            corners[found, 0], corners[found, 1], scores[found] = row, col, score
+            found += 1
+    return corners[:found], scores[:found]
+
+
+@kernel(nogil=True, fastmath=True)
+def correlation(image: Floats, shape: Floats, row: int, col: int) -> float:
+    """The normalised correlation of a template, given with zero mean and unit length, with one patch."""
+    height, width = shape.shape
+    origin = image[row + height // 2, col + width // 2]  # Subtracted to keep single precision enough.
+    dot = total = squares = np.float32(0)
+    for r in range(height):
+        line, weights = image[row + r, col:], shape[r]
+        for x in range(width):
+            value = line[x] - origin
+            dot += value * weights[x]
+            total += value
+            squares += value * value
+    return min(1.0, float(dot) / math.sqrt(max(float(squares - total * total / shape.size), 1e-3)))
+
+
+@kernel(nogil=True)
+def _climb(image: Floats, shape: Floats, place: Pair, best: float, stride: int) -> tuple[Pair, float]:
+    """Walk uphill to the nearest peak of the correlation, in ever shorter steps."""
+    last_row, last_col = image.shape[0] - shape.shape[0], image.shape[1] - shape.shape[1]
+    step = max(1, stride // 2)
+    for _ in range(8 + stride):
+        here = place
+        for row in range(here[0] - step, here[0] + step + 1, step):
+            for col in range(here[1] - step, here[1] + step + 1, step):
+                if (row, col) != here and 0 <= row <= last_row and 0 <= col <= last_col:
+                    score = correlation(image, shape, row, col)
+                    if score > best:
+                        place, best = (row, col), score
+        if place == here:
+            step //= 2
+            if step == 0:
+                break
+    return place, best
+
+
+@kernel(nogil=True, fastmath=True)
+def is_present(image: Floats, model: Model, row: int, col: int) -> bool:
+    error, signal = _prediction_error(image, model, row, col)
+    gain = signal / model.contrast
+    if gain < MIN_GAIN:
+        return False
+
+    # One level of the Haar transform: each 2 by 2 cell gives three fine coefficients and a coarse one.
+    fine = coarse = 0.0
+    block = model.stroke_block
+    for r in range(len(error) // 2):
+        upper, lower = error[2 * r], error[2 * r + 1]
+        for c in range(len(upper) // 2):
+            top, top_step = upper[2 * c] + upper[2 * c + 1], upper[2 * c] - upper[2 * c + 1]
+            low, low_step = lower[2 * c] + lower[2 * c + 1], lower[2 * c] - lower[2 * c + 1]
+            fine += abs(top - low) + abs(top_step + low_step) + abs(top_step - low_step)
+            coarse += (top + low) ** 2
+    cells = model.basis[0].size / 4
+    # From the mean absolute coefficient, which a few wrong strokes raise less than they would the variance.
+    measured = math.pi / 2 * (fine / 2 / (3 * cells)) ** 2
+    noise = max(1.2 * measured, min(2 * measured, _CAMERA_NOISE), _QUANTISATION)
+    misfit = coarse / 4 - noise * (cells + 2 * math.sqrt(2 * cells))  # two deviations above its mean
+    if signal**2 < MIN_SIGNAL * noise or misfit > model.tolerance * signal**2:
+        return False
+
+    most = (gain * model.stroke + _STROKE_DEVIATIONS * math.sqrt(noise) / block) * block**2
+    for r in range(0, error.shape[0], block):
+        for c in range(0, error.shape[1], block):
+            if abs(error[r : r + block, c : c + block].sum()) > most:
+                return False
+    return True
+
+
+@kernel(nogil=True, fastmath=True)
+def _prediction_error(image: Floats, model: Model, row: int, col: int) -> tuple[Floats, float]:
+    """The least-squares error, padded with zeros to even sides, and the length of the fitted template."""
+    _, height, width = model.basis.shape
+    origin = image[row + height // 2, col + width // 2]
+    total = signal = down = across = np.float32(0)
+    for r in range(height):
+        line = image[row + r, col:]
+        shape, slope_down, slope_across = model.basis[0, r], model.basis[1, r], model.basis[2, r]
+        for x in range(width):
+            value = line[x] - origin
+            total += value
+            signal += value * shape[x]
+            down += value * slope_down[x]
+            across += value * slope_across[x]
+    offset = np.float32(origin + total / (height * width))
+    error = np.zeros((height + height % 2, width + width % 2), np.float32)
+    for r in range(height):
+        line, target = image[row + r, col:], error[r]
+        shape, slope_down, slope_across = model.basis[0, r], model.basis[1, r], model.basis[2, r]
+        for x in range(width):
+            target[x] = line[x] - (
+                offset + signal * shape[x] + down * slope_down[x] + across * slope_across[x]
+            )
+    return error, float(signal)
