@@ -1,0 +1,158 @@
+"""Making, finding and recycling bundles and segments. The rules of learning are in `prediction`."""
+
+from typing import Any
+
+from streamattn.tpa.layout import MODULUS, NONE, PROVEN, SLOT_BITS, SLOT_MASK, ZERO, Indices, Parts, inner
+
+
+@inner
+def count_bits(bits: int) -> int:
+    bits -= (bits >> 1) & 0x55555555
+    bits = (bits & 0x33333333) + ((bits >> 2) & 0x33333333)
+    bits = (bits + (bits >> 4)) & 0x0F0F0F0F
+    return (bits + (bits >> 8) + (bits >> 16) + (bits >> 24)) & 0x3F
+
+
+@inner
+def _excite(parts: Parts, cell: int, touched: int) -> int:
+    """Tell the bundles that listen to this cell. Returns how many are now listed in `parts.touched`."""
+    at = parts.cells[cell]["first"]
+    while at != NONE:
+        bundle, slot = parts.bundles[at >> SLOT_BITS], at & SLOT_MASK
+        if not bundle["excited"]:
+            parts.touched[touched] = at >> SLOT_BITS
+            touched += 1
+        bundle["excited"] |= 1 << slot
+        at = bundle["next"][slot]
+    return touched
+
+
+@inner
+def random_below(header: Any, bound: int) -> int:
+    state = int(header["random"]) * 48_271 % MODULUS
+    header["random"] = state
+    return state * int(bound) >> 31
+
+
+@inner
+def excite_all(parts: Parts, context: Indices, as_if_bursting: bool) -> int:
+    """Excite from the previous frame's active cells, and the context. The caller clears what it touches."""
+    cells, touched = parts.header["cells"], ZERO
+    for place in range(parts.header["previous"]):
+        column = parts.previous[place]
+        active = -1 if as_if_bursting else parts.columns[column]["active"]
+        for cell in range(cells):
+            if active >> cell & 1:
+                touched = _excite(parts, column * cells + cell, touched)
+    for extra in context:
+        touched = _excite(parts, len(parts.columns) * cells + extra, touched)
+    return int(touched)
+
+
+@inner
+def link(parts: Parts, index: int, slot: int, cell: int) -> None:
+    """Make a slot listen to a cell. It must be the bundle's next slot, or have been unlinked."""
+    bundle = parts.bundles[index]
+    bundle["size"] = max(bundle["size"], slot + 1)
+    bundle["source"][slot] = cell
+    bundle["next"][slot] = parts.cells[cell]["first"]
+    parts.cells[cell]["first"] = index << SLOT_BITS | slot
+
+
+@inner
+def unlink(parts: Parts, index: int, slot: int) -> None:
+    bundles = parts.bundles
+    cell, own = parts.cells[bundles[index]["source"][slot]], index << SLOT_BITS | slot
+    at = cell["first"]
+    if at == own:
+        cell["first"] = bundles[index]["next"][slot]
+        return
+    while bundles[at >> SLOT_BITS]["next"][at & SLOT_MASK] != own:
+        at = bundles[at >> SLOT_BITS]["next"][at & SLOT_MASK]
+    bundles[at >> SLOT_BITS]["next"][at & SLOT_MASK] = bundles[index]["next"][slot]
+
+
+@inner
+def add_segment(parts: Parts, bundle: Any, column: int, cell: int, permanence: int) -> None:
+    pool = parts.segment_pool
+    index = pool["free"]
+    if index == NONE:
+        index = pool["used"]
+        pool["used"] += 1
+    else:
+        pool["free"] = parts.segments[index]["next"]
+    pool["live"] += 1
+    segment = parts.segments[index]
+    segment["next"] = bundle["first"]
+    bundle["first"] = index
+    segment["column"] = column
+    segment["cell"] = cell
+    segment["need"] = bundle["need"]
+    segment["connected"] = (1 << int(bundle["size"])) - 1
+    for slot in range(bundle["size"]):
+        segment["permanence"][slot] = permanence
+    parts.cells[column * parts.header["cells"] + cell]["segments"] += 1
+
+
+@inner
+def free_segment(parts: Parts, index: int) -> None:
+    """The caller takes it off its bundle's list."""
+    segment, pool = parts.segments[index], parts.segment_pool
+    parts.cells[segment["column"] * parts.header["cells"] + segment["cell"]]["segments"] -= 1
+    segment["next"] = pool["free"]
+    pool["free"] = index
+    pool["live"] -= 1
+
+
+@inner
+def free_bundle(parts: Parts, index: int) -> None:
+    bundle, pool = parts.bundles[index], parts.bundle_pool
+    while bundle["first"] != NONE:
+        segment = bundle["first"]
+        bundle["first"] = parts.segments[segment]["next"]
+        free_segment(parts, segment)
+    for slot in range(bundle["size"]):
+        unlink(parts, index, slot)
+    parts.header["proven"] -= bundle["hits"] >= PROVEN
+    bundle["size"] = 0
+    bundle["first"] = pool["free"]
+    pool["free"] = index
+    pool["live"] -= 1
+
+
+@inner
+def new_bundle(parts: Parts, segments: int) -> int:
+    """An empty bundle, with room made for this many segments.
+
+    A hand goes round the bundles. While over a quarter are unproven it takes only those, so that noise
+    recycles noise; otherwise it takes one that has not been right since the hand last passed.
+    """
+    header, pool = parts.header, parts.bundle_pool
+    while (
+        pool["live"] >= pool["limit"] or parts.segment_pool["live"] + segments > parts.segment_pool["limit"]
+    ):
+        index = header["hand"] % pool["used"]
+        header["hand"] = index + 1
+        bundle = parts.bundles[index]
+        if bundle["size"] == 0:
+            continue
+        if 4 * header["proven"] < 3 * pool["live"]:
+            spare = bundle["hits"] < PROVEN
+        else:
+            spare = not bundle["recent"]
+            bundle["recent"] = False
+        if spare:
+            free_bundle(parts, index)
+
+    index = pool["free"]
+    if index == NONE:
+        index = pool["used"]
+        pool["used"] += 1
+    else:
+        pool["free"] = parts.bundles[index]["first"]
+    pool["live"] += 1
+    bundle = parts.bundles[index]
+    bundle["first"] = NONE
+    bundle["hits"] = bundle["streak"] = bundle["join"] = 0
+    bundle["recent"] = True
+    return int(index)
