@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from streamattn.cli import commands, files, serving
+from streamattn.cli import commands, files, inspect, serving
 from streamattn.mistakes import UserError, printable
 
 app = typer.Typer(
@@ -24,6 +24,7 @@ for command in (
     commands.release,
     commands.forget,
     commands.control,
+    inspect.inspect,
     files.replay,
     files.publish,
     files.record,

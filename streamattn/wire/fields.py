@@ -1,5 +1,6 @@
 """The shape of an object: the paths of its fields, and which of them tell senders apart."""
 
+import re
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
@@ -19,6 +20,8 @@ _SENDERS = (
 )
 _QUANTITIES = ("name", "tag", "tag_name", "metric", "measurement", "variable", "parameter", "key", "type")
 _ITEMS = ("id", "label", "address", "channel", "phase")
+# A lone `id` may be the device's or the message's. "oven-2" is a device's; a number could be either.
+_DEVICE_NAME = re.compile(r"(?!msg|message|evt|event|req|[a-f0-9]+$)[a-z][a-z_ -]{2,30}[0-9]{0,3}", re.I)
 _TIMES = frozenset({"ts", "t", "time", "timestamp", "time_stamp", "date", "datetime", "date_time"})
 
 
@@ -49,14 +52,21 @@ def key_text(value: object) -> str | None:
 
 def natural_keys(record: dict[Any, Any], *, listed: bool) -> dict[str, str]:
     """The fields that say whose record this is, by path, with their values as parts of a name."""
-    present = {folded: (path, value) for name, value in record.items() for path, folded in [_spell(name)]}
-    wanted: tuple[str, ...] = _SENDERS
-    if listed or "value" in present:
-        wanted += _QUANTITIES
-    if listed:
-        wanted += _ITEMS
-    found = (present[name] for name in wanted if name in present)
+    present: dict[str, Leaf] = {}
+    for name, value in record.items():
+        path, folded = _spell(name)
+        if isinstance(value, dict) and "id" in value:  # {"device": {"id": ...}}
+            path, value = f"{path}.id", value["id"]
+        present[folded] = path, value
+    wanted = [*_SENDERS, *(_QUANTITIES if listed or "value" in present else ()), *(_ITEMS if listed else ())]
+    found = [present[name] for name in wanted if name in present]
+    if not found and "id" in present and _is_device_name(present["id"][1]):
+        found = [present["id"]]
     return {path: text for path, value in found if type(value) is not float and (text := key_text(value))}
+
+
+def _is_device_name(value: object) -> bool:
+    return isinstance(value, str) and _DEVICE_NAME.fullmatch(value) is not None
 
 
 def is_series(items: list[Any]) -> bool:
@@ -66,7 +76,7 @@ def is_series(items: list[Any]) -> bool:
         for item in items
         if isinstance(item, dict)
     ]
-    return len(times) == len(items) and all(times) and (len(times) == 1 or times[0] != times[-1])
+    return len(times) == len(items) > 0 and all(times) and (len(times) == 1 or times[0] != times[-1])
 
 
 def _is_time(name: str, value: object) -> bool:
@@ -75,31 +85,33 @@ def _is_time(name: str, value: object) -> bool:
     )  # or temperature
 
 
-def flatten(record: Any, room: int) -> list[Leaf]:
-    """Every value in an object or array, of which there may be `room`.
+class Flattener:
+    """Lists the values in the objects and arrays of one message, up to the limits.
 
     An item of an array goes by its own name or id where it has one, since positions shift.
 
-    >>> flatten({"a": {"b.c": [1, 2]}, "probes": [{"id": "in", "t": 4}]}, room=9)
+    >>> Flattener().flatten({"a": {"b.c": [1, 2]}, "probes": [{"id": "in", "t": 4}]})
     [('a.b%2Ec.0', 1), ('a.b%2Ec.1', 2), ('probes.in.t', 4)]
     """
-    leaves: list[Leaf] = []
 
-    def descend(node: dict[Any, Any] | list[Any], prefix: str, depth: int) -> None:
+    def __init__(self) -> None:
+        self._room = limits.VALUES
+
+    def flatten(self, node: dict[Any, Any] | list[Any], prefix: str = "", depth: int = 1) -> list[Leaf]:
         if depth > limits.NESTING:
             raise payloads.too_deep()
         if len(prefix) > limits.NAME_LENGTH:
             raise Refusal("too_large", f"a field's path is longer than {limits.NAME_LENGTH} characters")
-        if len(leaves) + len(node) > room:
+        self._room -= len(node)
+        if self._room < 0:
             raise Refusal("too_large", f"more than {limits.VALUES} values in one message")
+        leaves: list[Leaf] = []
         for name, value in _children(node):
             if isinstance(value, dict | list):
-                descend(value, prefix if name is None else f"{prefix}{name}.", depth + 1)
+                leaves += self.flatten(value, prefix if name is None else f"{prefix}{name}.", depth + 1)
             else:
                 leaves.append((f"{prefix}{name}", value))
-
-    descend(record, "", 1)
-    return leaves
+        return leaves
 
 
 def _children(node: dict[Any, Any] | list[Any]) -> Iterable[tuple[str | None, Any]]:

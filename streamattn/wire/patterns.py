@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from streamattn.wire.topics import escape
 
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|[- ]")
 
 
+@lru_cache(maxsize=8192)
 def fold(name: str) -> str:
     """One spelling for the many styles of a name.
 
@@ -75,6 +76,11 @@ class FieldPatterns:
     def covers(self, path: str) -> bool:
         """Whether a pattern matches the field, or an object that holds it."""
         return self._covering.search(path) is not None
+
+    def below(self, path: str) -> str | None:
+        """What is left of the path below the object that a pattern matches."""
+        found = self._covering.search(path)
+        return path[found.end() :] if found else None
 
     def names(self, path: str) -> bool:
         """Whether a pattern matches the field itself. A closing array position or `value` doesn't count."""

@@ -12,12 +12,12 @@ import msgspec
 
 from streamattn import limits
 from streamattn.events import Reading, Readings, Rejected, Skipped
-from streamattn.wire import fields, images, payloads
+from streamattn.wire import fields, guesses, images, payloads
 from streamattn.wire.patterns import fold
 from streamattn.wire.payloads import Decoded, Refusal
 from streamattn.wire.rules import Policy, Rule, Ruling, fill_levels, missing_fields, policy_of, rule_on
 from streamattn.wire.topics import escape, name_fault
-from streamattn.wire.values import AmbiguousNumber, read_value
+from streamattn.wire.values import AmbiguousNumber
 
 
 class _Sent(msgspec.Struct, forbid_unknown_fields=True, gc=False):
@@ -37,10 +37,6 @@ _SENML_NAMES, _SENML_VALUES = frozenset({"n", "bn"}), frozenset({"v", "vs", "vb"
 _LINE_PROTOCOL = re.compile(
     r'\w(?:[^\s\\]|\\.)*+ (?:[^\s=\\]|\\.)++=(?:[-+.0-9]|"|[tfTF](?:rue|alse|RUE|ALSE)?\b)'
 )
-_AVAILABILITY = ("online", "offline")
-_PADDED_ID = re.compile(r"0[0-9]{3,}|[0-9]{12,}")
-_TIME_NAME = re.compile(r"time|date|stamp|clock|epoch|last|seen|since|sunrise|sunset|utc|expir|creat")
-_CLOCK_ERROR_SECONDS = 86_400
 
 
 class TopicReader:
@@ -104,7 +100,9 @@ class TopicReader:
         policy = self.policy
         if why := _ignored(policy):
             return [Skipped(self.topic, "", "rule", why)]
-        if policy.image or (policy.image is None and not self.own and images.is_image(payload)):
+        if policy.image or (not self.own and images.is_image(payload)):
+            if policy.image is False:
+                return [Skipped(self.topic, "", "rule", "an image, and a rule says image = false")]
             if fault := name_fault(self.stream):
                 raise Refusal("bad_topic", fault)
             return images.read_image(self.stream, self.topic, payload, received)
@@ -160,7 +158,7 @@ class _Message:
         self._left_out: list[Decoded] = []
         self._paths: dict[str, None] = {}
         self._policies: dict[Policy, None] = {}
-        self._room = limits.VALUES
+        self._flattener = fields.Flattener()
 
     def results(self) -> list[Decoded]:
         missing = {
@@ -177,7 +175,7 @@ class _Message:
     def read(self, body: Any) -> None:
         reader = self._reader
         each = reader.policy_for(body).each
-        if each and isinstance(body, dict) and isinstance(body.get(each), list):
+        if isinstance(body, dict) and body.keys() == {each} and isinstance(body[each], list):
             body = body[each]
         if isinstance(body, list):
             self._read_list(body)
@@ -225,10 +223,12 @@ class _Message:
             return
         ts = seq = None
         if reader.own and isinstance(record, dict):
-            ts, seq = payloads.stamps(record)
+            try:
+                ts, seq = payloads.stamps(record)
+            except Refusal as refusal:  # Any object is welcome, and this one has its own idea of ts or seq.
+                self._left_out.append(Skipped(reader.topic, "ts", "not_a_reading", str(refusal)))
             record = {name: value for name, value in record.items() if name not in ("ts", "seq")}
-        leaves = fields.flatten(record, self._room)
-        self._room -= len(leaves)
+        leaves = self._flattener.flatten(record)
         self._policies[policy] = None
         self._paths.update((path, None) for path, _ in leaves)
         if len(self._paths) > limits.PATHS:
@@ -255,8 +255,6 @@ class _Message:
         if not isinstance(record, dict) or (self._reader.own and not listed):
             return {}
         keys = fields.natural_keys(record, listed=listed)
-        if listed:
-            return keys
         levels = self._reader.topic.split("/")
         return {path: text for path, text in keys.items() if text not in levels}
 
@@ -268,7 +266,7 @@ class _Message:
             self._left_out.append(Skipped(topic, path, "rule", ruling.skip))
             return
         try:
-            value = self._value(path, raw, ruling)
+            value = guesses.interpret(raw, path, ruling, self._received, own=self._reader.own)
         except ValueError as error:
             if isinstance(error, AmbiguousNumber) or (self._reader.own and not path):
                 self._left_out.append(
@@ -293,41 +291,3 @@ class _Message:
             self._streams[stream] = Readings(
                 stream, self._received, topic, self._listed, self._binary, items, ruling.hints
             )
-
-    def _value(self, path: str, raw: Any, ruling: Ruling) -> float | str | None:
-        kind = ruling.hints.kind if ruling.hints else None
-        if kind == "state":
-            return _as_state(raw)
-        value = read_value(raw)
-        if isinstance(value, str):
-            if kind and value in ("true", "false"):
-                return float(value == "true")
-            if kind:
-                raise ValueError(f"{value!r} is not a number")
-            if value.lower() in _AVAILABILITY and not (self._reader.own or ruling.asked):
-                raise ValueError("availability, not a reading")
-        elif value is not None and path and not (kind or ruling.asked):
-            if isinstance(raw, str) and _PADDED_ID.fullmatch(raw):
-                raise ValueError(f"{raw!r} looks like an id")
-            if value > 1e9 and _is_time(path, value, self._received):
-                raise ValueError("it looks like a time")
-        return value
-
-
-def _as_state(raw: Any) -> str | None:
-    """Where a rule says that a field is a state, numbers and any short text are words too."""
-    try:
-        value = read_value(raw)
-    except ValueError:
-        if isinstance(raw, str) and len(raw) <= limits.WORD_LENGTH and raw.isprintable():
-            return raw.strip()
-        raise
-    return repr(value).removesuffix(".0") if isinstance(value, float) else value
-
-
-def _is_time(path: str, value: float, now: float) -> bool:
-    """An epoch time, in seconds or a finer unit, is about now or is named like one."""
-    for seconds in (value, value / 1e3, value / 1e6, value / 1e9):
-        if 1e9 < seconds < 2**32:
-            return abs(seconds - now) < _CLOCK_ERROR_SECONDS or _TIME_NAME.search(path.lower()) is not None
-    return False

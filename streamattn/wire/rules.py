@@ -39,6 +39,7 @@ class Table(msgspec.Struct, frozen=True):
     skip: tuple[str, ...] = ()
     skip_leaves: tuple[str, ...] = ()
     keys: tuple[str, ...] | None = None
+    optional: bool = False
     stream: str | None = None
     fields: tuple[str, ...] = ()
     kind: ReadingKind | None = None
@@ -61,6 +62,10 @@ class Rule:
         self.take, self.also = FieldPatterns(table.take), FieldPatterns(table.also)
         self.skip, self.skip_leaves = FieldPatterns(table.skip), FieldPatterns(table.skip_leaves)
         self.fields = FieldPatterns(table.fields or ["*"])
+        # The lack of a needed field is reported; that of a mentioned field, only on a near miss.
+        self.needed = () if table.optional else table.take + (table.keys or ())
+        checked = not (shipped or table.optional)
+        self.mentioned = table.also + table.skip + table.skip_leaves + table.fields if checked else ()
 
 
 def _check(written: Mapping[str, Any]) -> Table:
@@ -135,7 +140,7 @@ class Policy:
         self.image: bool | None = _answer(rules, "image")
         self.each: str | None = _answer(rules, "each")
         self.stream: str | None = _answer(rules, "stream")
-        self.expects_fields = any(rule.table.take or not rule.shipped for rule in rules)
+        self.expects_fields = any(rule.needed or rule.mentioned for rule in rules)
 
     def _first(self, key: str) -> Rule | None:
         return next((rule for rule in self.rules if getattr(rule.table, key) is not None), None)
@@ -153,8 +158,7 @@ def policy_of(rules: tuple[Rule, ...]) -> Policy:
 @lru_cache(maxsize=16_384)
 def rule_on(policy: Policy, path: str) -> Ruling:
     path = fold(path)
-    describing = [rule for rule in policy.rules if rule.fields.covers(path) and not rule.shipped]
-    describing += [rule for rule in policy.rules if rule.shipped and rule.fields.names(path)]
+    describing = [rule for rule in policy.rules if rule.fields.names(path)]
     described = Hints(*(_answer(describing, key) for key in Hints.__struct_fields__))
     hints = None if described == Hints() else described
     chosen = False
@@ -164,9 +168,9 @@ def rule_on(policy: Policy, path: str) -> Ruling:
         if rule.take.names(path) or rule.also.covers(path):
             return Ruling(None, True, hints)
         if rule.table.take and not chosen:
-            if not rule.take.covers(path):
-                return Ruling(f"{rule.why}: only {', '.join(rule.table.take)} is read", False, hints)
-            chosen = True  # The object is wanted, but later rules may still skip the ids and times in it.
+            if (rest := rule.take.below(path)) is None:
+                return Ruling(rule.table.why or f"{rule.why} doesn't take it", False, hints)
+            path, chosen = rest, True  # The object is wanted; later rules may still skip the ids in it.
     return Ruling(None, False, hints)
 
 
@@ -174,22 +178,16 @@ def missing_fields(policy: Policy, seen: Sequence[str]) -> list[tuple[str, str]]
     """The fields that rules expect and a message lacks, each with a line for the user."""
     folded = [fold(path) for path in seen]
     missing = []
-    taken = False
     for rule in policy.rules:
-        table = rule.table
-        needed = [] if taken else [name for name in table.take if not (rule.shipped and "*" in name)]
-        taken = taken or bool(table.take)
-        optional: tuple[str, ...] = ()
-        if not rule.shipped:
-            needed += table.keys or ()
-            optional = table.also + table.skip + table.skip_leaves + table.fields
-        for name in (*needed, *optional):
+        for name in (*rule.needed, *rule.mentioned):
             if any(map(_pattern(name).covers, folded)):
                 continue
             hint = _near_field(name, tuple(seen[: 8 * _SEEN_SHOWN]))
-            if hint or name in needed:
+            if hint or name in rule.needed:
                 shown = ", ".join(seen[:_SEEN_SHOWN]) + (", ..." if len(seen) > _SEEN_SHOWN else "")
                 missing.append((name, f"field {name} not found; seen: {shown or 'nothing'}{hint}"))
+        if rule.table.take:  # It has the last word on what is read.
+            break
     return missing
 
 
@@ -201,5 +199,5 @@ def _pattern(name: str) -> FieldPatterns:
 @lru_cache(maxsize=256)
 def _near_field(name: str, seen: tuple[str, ...]) -> str:
     candidates = {fold(part): part for path in seen for part in (*path.split("."), path)}
-    close = get_close_matches(fold(name), candidates, n=1, cutoff=0.8)
+    close = get_close_matches(fold(name), candidates, n=1, cutoff=0.75)
     return f". Did you mean {candidates[close[0]]!r}?" if close else ""
