@@ -9,6 +9,7 @@ PATHS = 2_048  # different fields in one message, read or not
 VALUES = 50_000  # in the objects of one message
 FRAME_SIZE = 16_384  # columns
 ACTIVE_BITS = 1_024  # in one frame
+MESSAGE_ACTIVE_BITS = 1 << 20  # in all the frames of one message
 NAME_LENGTH = 512  # characters in a stream's name
 NAME_LEVELS = 128  # Mosquitto drops a client whose topic has more than 200
 ID_BYTES = 1_024  # of a command's id, as JSON

@@ -40,12 +40,16 @@ def read_frames(stream: str, topic: str, payload: bytes, received: float) -> lis
 
     payloads.check_length(message)
     frames = []
+    room = limits.MESSAGE_ACTIVE_BITS  # Only `bits` can pack so many into one message.
     results: list[Decoded] = []
     for position, item in enumerate(message):
         try:
-            frames.append(_frame(item, binary))
+            frames.append(frame := _frame(item, binary))
+            room -= len(frame.active)
         except Refusal as refusal:
             results.append(refusal.of(topic, f"item {position}: "))
+        if room < 0:
+            raise Refusal("too_large", f"more than {limits.MESSAGE_ACTIVE_BITS} active bits in one message")
     if frames:
         results.append(Frames(stream, received, topic, True, binary, frames))
     return results

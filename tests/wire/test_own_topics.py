@@ -271,3 +271,7 @@ def test_one_off_topics_do_not_pile_up(monkeypatch):
     for number in range(35):
         assert flooded.decode(f"t/{number}", b"1", 0.0)[0].stream == f"t/{number}"
     assert len(flooded._routes) <= 10
+
+
+def test_packed_bits_cannot_swell_without_bound():
+    assert reason(decode("frames", msgpack.packb([{"bits": b"\xff" * 128}] * 1025))) == "too_large"

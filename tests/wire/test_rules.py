@@ -1,10 +1,13 @@
 import json
+import tomllib
+from pathlib import Path
 
 import pytest
 
 from streamattn.events import Hints, Image, Readings, Skipped
 from streamattn.mistakes import UserError
 from streamattn.wire import Decoder
+from streamattn.wire.rules import Table
 
 PLUG = {"power": 7, "linkquality": 58, "update": {"state": "idle"}}
 JPEG = b"\xff\xd8\xff\xe0..\xff\xda....\xff\xd9"
@@ -147,3 +150,11 @@ def test_a_missing_field_is_named(rule, details):
 def test_a_bad_rule_names_its_place_and_the_fix(rule, message):
     with pytest.raises(UserError, match=f"number 2: .*{message}"):
         Decoder(rules=[{"topic": "fine"}, rule])
+
+
+def test_the_manuals_rules_are_valid_and_its_table_has_every_key():
+    manual = (Path(__file__).parents[2] / "docs" / "devices.md").read_text("utf-8")
+    rules = tomllib.loads(manual.split("```toml")[1].split("```")[0])["rules"]
+    assert read(rules, "zigbee2mqtt/door", {"battery": 50}) == {"zigbee2mqtt/door/battery": 50}
+    first_cells = "".join(line.split("|")[1] for line in manual.splitlines() if line.startswith("|"))
+    assert [key for key in Table.__struct_fields__ if f"`{key}`" not in first_cells] == []
