@@ -18,13 +18,14 @@ SavedPresentations = list[tuple[bytes, bytes]]
 MAX_CODES = 64  # `match` answers with a bit for each
 MAX_FRAMES = 1_000  # in a presentation
 KEPT = 8  # presentations of a code: the latest
-BYTES_PER_BIT = 32  # a taught bit, with its share of the motifs and their index
+OVERHEAD = 16  # bytes of motifs and their index for each byte of taught frames, at worst
 
 
 class Attention(Generic[Code]):
     def __init__(self, columns: int, max_bytes: int) -> None:
+        self.nbytes = 0
         self._columns = columns
-        self._max_bits = max_bytes // BYTES_PER_BIT
+        self._budget = max_bytes // OVERHEAD  # bytes of taught frames
         self._shown: dict[Code, list[Tape]] = {}
         # Both are worked out when first needed, so that teaching costs next to nothing.
         self._motifs: dict[Code, Motifs] = {}
@@ -34,36 +35,32 @@ class Attention(Generic[Code]):
     def codes(self) -> list[Code]:
         return list(self._shown)
 
-    @property
-    def nbytes(self) -> int:
+    def _measure(self) -> None:
         tapes = sum(tape.nbytes for shown in self._shown.values() for tape in shown)
         motifs = sum(len(members) for motifs in self._motifs.values() for members in motifs.members)
-        return tapes + motifs + (sum(part.nbytes for part in self._index[1]) if self._index else 0)
+        self.nbytes = tapes + motifs + (sum(part.nbytes for part in self._index[1]) if self._index else 0)
 
-    def _room(self, code: Code) -> int:
-        others = (tape for other, shown in self._shown.items() if other != code for tape in shown)
-        return self._max_bits - sum(tape.nbytes // 2 for tape in others)
-
-    def check_room(self, code: Code, bits: int) -> None:
-        """Refuse a presentation that holds this many bits and frames together, if it can't be kept."""
+    def check_room(self, code: Code) -> None:
         if code not in self._shown and len(self._shown) >= MAX_CODES:
             raise ValueError(f"{MAX_CODES} patterns are bound already, which is the limit. Forget one first.")
-        if bits > (room := self._room(code)):
-            raise ValueError(
-                f"These frames hold about {bits:,} active bits, and there is room for {room:,}. "
-                "Teach fewer frames, or forget another pattern."
-            )
 
     def teach(self, code: Code, frames: Frames) -> int:
-        """Add one presentation, for which this code's oldest make way. Returns how many it has now."""
-        tape = Tape(MAX_FRAMES)
+        """Add one presentation, and return how many this code has now.
+
+        Past the memory budget its oldest presentations make way, and then this one's earliest frames.
+        """
+        self.check_room(code)
+        others = sum(tape.nbytes for other, shown in self._shown.items() if other != code for tape in shown)
+        room = max(self._budget - others, self._budget // (2 * MAX_CODES))
+        fitting = np.count_nonzero(2 * (frames.bounds[-1] - frames.bounds[:-1]) <= room)
+        tape = Tape(min(MAX_FRAMES, max(2, int(fitting))))
         tape.extend(frames)
-        self.check_room(code, tape.nbytes // 2)
-        shown, room = [*self._shown.get(code, ()), tape][-KEPT:], self._room(code)
-        while sum(tape.nbytes // 2 for tape in shown) > room:
+        shown = [*self._shown.get(code, ()), tape][-KEPT:]
+        while len(shown) > 1 and sum(tape.nbytes for tape in shown) > room:
             del shown[0]
         self.forget(code)
         self._shown[code] = shown
+        self._measure()
         return len(shown)
 
     def forget(self, code: Code) -> None:
@@ -71,6 +68,7 @@ class Attention(Generic[Code]):
         self._motifs.pop(code, None)
         if self._index and code in self._index[0]:
             self._index = None
+        self._measure()
 
     def motifs(self, code: Code) -> Motifs:
         if code not in self._motifs:
@@ -83,6 +81,7 @@ class Attention(Generic[Code]):
         """The bits that these codes let through; and for each frame, bit i set if `on[i]` let any."""
         if self._index is None or self._index[0] != on:
             self._index = on, build_index([self.motifs(code) for code in on], self._columns)
+            self._measure()
         attended, heard = np.zeros(len(frames.bits), np.bool_), np.zeros(len(frames.bounds) - 1, np.int64)
         match(*self._index[1], previous, *frames, attended, heard)
         return attended, heard
@@ -92,6 +91,8 @@ class Attention(Generic[Code]):
 
     def load(self, saved: list[tuple[Code, SavedPresentations]]) -> None:
         for code, shown in saved:
-            for frames in shown:
-                tape = Tape.from_bytes(frames, MAX_FRAMES, self._columns)
-                self.teach(code, tape.cut(len(tape)))
+            self.check_room(code)
+            self._shown[code] = [Tape.from_bytes(frames, MAX_FRAMES, self._columns) for frames in shown]
+            if not shown or not all(self._shown[code]):
+                raise ValueError("A saved pattern has no frames. Restore another copy, or start afresh.")
+        self._measure()

@@ -113,6 +113,15 @@ SEGMENT = np.dtype(
 _HEADER, _POOL, _COLUMN, _CELL = HEADER.itemsize, POOL.itemsize, COLUMN.itemsize, CELL.itemsize
 _BUNDLE, _SEGMENT = BUNDLE.itemsize, SEGMENT.itemsize
 _FRONT = _HEADER + 2 * _POOL
+_RANGES = {
+    "columns": (1, MAX_COLUMNS),
+    "cells": (1, MAX_CELLS),
+    "context": (0, MAX_COLUMNS),
+    "synapses": (1, SLOTS),
+    "fewest": (1, SLOTS),
+    "decay": (0, 50),
+    "penalty": (0, 50),
+}
 
 
 class Parts(NamedTuple):
@@ -181,16 +190,10 @@ def new_memory(
     its segment is right, and `penalty` what an active one loses when it is wrong, in hundredths. A segment
     that is pruned below `fewest` synapses would fire by chance, and is freed.
     """
-    for name, value, low, high in (
-        ("columns", columns, 1, MAX_COLUMNS),
-        ("cells", cells, 1, MAX_CELLS),
-        ("context", context, 0, MAX_COLUMNS),
-        ("synapses", synapses, 1, SLOTS),
-        ("threshold", 1 if threshold is None else threshold, 1, SLOTS),
-        ("fewest", fewest, 1, SLOTS),
-        ("decay", decay, 0, 50),
-        ("penalty", penalty, 0, 50),
-    ):
+    settings = {"columns": columns, "cells": cells, "context": context, "synapses": synapses}
+    settings |= {"fewest": fewest, "decay": decay, "penalty": penalty}
+    for name, value in settings.items():
+        low, high = _RANGES[name]
         if not isinstance(value, int | np.integer) or not low <= value <= high:
             raise ValueError(f"{name} must be a whole number from {low} to {high:,}, not {value!r}.")
     columns = int(columns)
@@ -203,11 +206,11 @@ def new_memory(
 
     memory = np.zeros(_size(columns, cells, context, 0, 0), np.uint8)
     header = memory[:_HEADER].view(HEADER)[0]
-    header["columns"], header["cells"], header["context"] = columns, cells, context
-    header["synapses"], header["decay"], header["penalty"] = synapses, decay, penalty
+    for name, value in settings.items():
+        header[name] = value
     header["need"] = [min(n, threshold or max(4, math.ceil(n / 2))) for n in range(SLOTS + 1)]
     header["random"] = np.random.SeedSequence(seed).generate_state(1)[0] % (MODULUS - 1) + 1
-    header["fewest"], header["lead"] = fewest, NONE
+    header["lead"] = NONE
     parts = _split(memory)
     parts.cells["first"] = parts.bundle_pool["free"] = parts.segment_pool["free"] = NONE
     parts.bundle_pool["limit"] = 8 + int(share * (bundles - 8))
@@ -280,40 +283,20 @@ def load_memory(data: bytes | memoryview) -> Memory:
 
 
 def _has_sound_shape(memory: Memory) -> bool:
-    header = memory[:_HEADER].view(HEADER).item()
-    (
-        confusion,
-        columns,
-        cells,
-        context,
-        synapses,
-        need,
-        _,
-        decay,
-        penalty,
-        random,
-        previous,
-        lead,
-        *_,
-        hand,
-    ) = header
-    bundles, segments = pools = memory[_HEADER:_FRONT].view(POOL).tolist()
+    header: dict[str, Any] = dict(zip(HEADER.names or (), memory[:_HEADER].view(HEADER).item(), strict=True))
+    pools = memory[_HEADER:_FRONT].view(POOL).tolist()
+    (_, used, bundles, bundle_limit, _), (_, _, segments, segment_limit, _) = pools
     return bool(
-        0 < columns <= MAX_COLUMNS
-        and 0 < cells <= MAX_CELLS
-        and 0 <= context <= MAX_COLUMNS
-        and 0 < synapses <= SLOTS
-        and all(0 <= count <= SLOTS for count in np.asarray(need))
-        and 0 <= min(decay, penalty) <= max(decay, penalty) <= 50
-        and 0 <= confusion <= 1
-        and 0 < random < MODULUS
-        and 0 <= previous <= columns
+        all(low <= header[name] <= high for name, (low, high) in _RANGES.items())
+        and all(0 <= count <= SLOTS for count in header["need"].tolist())
+        and 0 <= header["confusion"] <= 1
+        and 0 < header["random"] < MODULUS
+        and 0 <= header["previous"] <= header["columns"] <= segment_limit
         and all(0 <= live <= used <= capacity <= limit < 1 << 24 for live, used, capacity, limit, _ in pools)
-        and NONE <= lead < bundles[1]
-        and 0 <= hand <= bundles[1]
-        and bundles[3] >= 1
-        and segments[3] >= columns
-        and len(memory) == _size(columns, cells, context, bundles[2], segments[2])
+        and NONE <= header["lead"] < used
+        and 0 <= header["hand"] <= used
+        and bundle_limit > 0
+        and len(memory) == _size(header["columns"], header["cells"], header["context"], bundles, segments)
     )
 
 

@@ -207,12 +207,9 @@ class TPA:
             self._attention.teach(taught, tape.cut(len(tape)))
             self._lesson = None
         if code:
-            tape = Tape(MAX_FRAMES)
-            if self._lesson:
-                tape.extend(self._lesson[1].cut(len(self._lesson[1])))
-            tape.extend(frames)
-            self._attention.check_room(code, tape.nbytes // 2)
-            self._lesson = code, tape
+            self._attention.check_room(code)
+            self._lesson = self._lesson or (code, Tape(MAX_FRAMES))
+            self._lesson[1].extend(frames)
 
     def forget(self, code: Iterable[int]) -> None:
         """Drop what is bound to this code."""

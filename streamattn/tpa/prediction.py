@@ -26,6 +26,7 @@ from typing import Any
 
 from streamattn.tpa.layout import (
     FIRM,
+    MODULUS,
     NO,
     NONE,
     PROVEN,
