@@ -82,7 +82,7 @@ def _check(written: Mapping[str, Any]) -> Table:
     kind, kinds = written.get("kind"), get_args(ReadingKind)
     if kind is not None and kind not in kinds:
         raise ValueError(
-            f"kind must be one of {', '.join(kinds)}, not {kind!r}.{near_miss(str(kind), kinds)}"
+            f"kind must be one of {', '.join(kinds)}, not {kind!r}.{near_miss(str(kind).lower(), kinds)}"
         )
     listed = {
         key: [value] if key in _LISTS and isinstance(value, str) else value for key, value in written.items()
