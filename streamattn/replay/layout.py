@@ -6,9 +6,10 @@ belongs to. A table may be both.
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise, takewhile
+from itertools import dropwhile, islice, pairwise, takewhile
+from operator import ne
 
 from streamattn.mistakes import UserError, near_miss
 from streamattn.replay.numbers import is_gap, looks_numeric
@@ -16,6 +17,7 @@ from streamattn.replay.options import Options, folded, tidy
 from streamattn.replay.times import as_number, has_clock, has_date, is_dotted_clock, is_epoch
 
 Row = Sequence[str]
+SAMPLE_ROWS = 2_000
 
 
 def _words(pattern: str) -> re.Pattern[str]:
@@ -70,8 +72,26 @@ class Layout:
         return replace(self, headings=headings, values=values)
 
 
-def find_layout(rows: list[list[str]], options: Options) -> tuple[Layout, int]:
+def find_layout(rows: Iterator[list[str]], options: Options) -> tuple[Layout, int]:
     """The layout, and how many rows come before its data."""
+    sample = list(islice(rows, SAMPLE_ROWS))
+    layout, preamble = _judge(sample, options)
+    if layout.keys or len(sample) < SAMPLE_ROWS:
+        return layout, preamble
+    # In a file that is grouped by sensor, the key shows itself only where the second group begins.
+    steady = [
+        (place, cell)
+        for place, (heading, cell) in enumerate(zip(layout.headings, sample[-1], strict=False))
+        if not is_gap(cell) and (heading in layout.unread or not looks_numeric(cell))
+        if all(row[place : place + 1] in ([cell], []) for row in sample[-SAMPLE_ROWS // 2 :])
+    ]
+    if not steady:
+        return layout, preamble
+    rest = dropwhile(lambda row: all(row[place : place + 1] in ([cell], []) for place, cell in steady), rows)
+    return _judge([*sample, *islice(rest, SAMPLE_ROWS)], options)
+
+
+def _judge(rows: list[list[str]], options: Options) -> tuple[Layout, int]:
     filled = [(number, row) for number, row in enumerate(rows) if any(map(str.strip, row))]
     influx_headers = [place for place, (_, row) in enumerate(filled) if "_time" in row]
     if influx_headers:  # Only its first table, without the annotations.
@@ -276,16 +296,16 @@ def _key_columns(
         before_main &= name != main
         if name == main or _REMARK.fullmatch(plain) or _mostly(has_date, cells):
             continue
-        is_id, is_key = _ID.fullmatch(plain), _KEY.fullmatch(plain)
+        is_id, is_key = bool(_ID.fullmatch(plain)), bool(_KEY.fullmatch(plain))
         if name not in texts and not ((is_id or is_key) and _mostly(str.isdecimal, cells)):
             continue
-        if is_id and not _KEY.match(plain) and distinct > max(1, len(cells) // 2):
-            continue  # It numbers the rows.
-        if (
-            is_id
-            or (is_key and (name in texts or main))
-            or (before_main and distinct > 1 and plain != "status")
-        ):
+        if is_id and not _KEY.match(plain):  # It may as well number the rows, or batches of one sensor's.
+            if distinct > len(cells) // 2:
+                continue
+            is_key = distinct > 1 and (main is not None or 4 * sum(map(ne, cells, cells[1:])) > len(cells))
+        else:
+            is_key = is_id or (is_key and (name in texts or main is not None))
+        if is_key or (before_main and distinct > 1 and plain != "status"):
             keys.append(name)
         else:
             spare.append(name)

@@ -63,7 +63,7 @@ class _Reader:
         self._chosen: set[str] = set()
 
     def read(self, path: Path) -> Source:
-        notes, spool = Notes(), Spool()
+        notes, spool = Notes(), Spool(self._max_streams)
         inner = path.with_suffix("") if path.suffix.lower() == ".gz" else path
         suffix = inner.suffix.lower()
         stem = path.resolve().name if path.is_dir() else inner.stem
@@ -131,9 +131,9 @@ class _Reader:
             self._chosen |= {choice[0] for choice in choices.values() if choice}
             given = {label: choice[1] for label, choice in choices.items() if choice}
         elif not headings:
-            raise UserError(" ".join(["it holds no readings or frames.", *notes.lines()[:2]]))
-        if len(given) > self._max_streams:
-            raise UserError(f"it has {len(given):,} streams, which is over max_streams. Check the --key.")
+            raise UserError(
+                " ".join(["it holds no readings or frames that can be read.", *notes.lines()[:2]])
+            )
 
         def default_name(label: str) -> str:
             if keyed and label and not self._options.stream and not label.split("/")[0].isdecimal():

@@ -18,6 +18,7 @@ from typing import Any, cast
 import msgspec
 
 from streamattn.events import Frames, Readings
+from streamattn.mistakes import UserError
 from streamattn.replay.notes import Notes, brief
 from streamattn.replay.times import later_twin
 
@@ -57,7 +58,8 @@ class _Tally:
 
 
 class Spool:
-    def __init__(self) -> None:
+    def __init__(self, max_streams: int) -> None:
+        self._max_streams = max_streams
         self._file = SpooledTemporaryFile(_BYTES_IN_MEMORY)  # noqa: SIM115 (open until it has been played)
         self._chunks: list[tuple[int, int]] = []  # offset and length
         self._tallies: dict[str, _Tally] = defaultdict(_Tally)
@@ -77,6 +79,10 @@ class Spool:
             tally.numbers += len(times) - len(words)
             if len(tally.vocabulary) < _VOCABULARY:
                 tally.vocabulary.update(words)
+        if len(self._tallies) > self._max_streams:
+            raise UserError(
+                f"it has over {self._max_streams:,} streams. Check its --key, or raise max_streams."
+            )
         data = msgspec.msgpack.encode(chunk)
         self._chunks.append((self._file.tell(), len(data)))
         self._file.write(data)

@@ -8,7 +8,7 @@ from typing import NamedTuple, cast
 from streamattn import limits
 from streamattn.events import Reading, Readings
 from streamattn.mistakes import UserError
-from streamattn.replay.layout import Layout, find_layout
+from streamattn.replay.layout import SAMPLE_ROWS, Layout, find_layout
 from streamattn.replay.notes import Notes, brief
 from streamattn.replay.numbers import Cells, MixedUnits, Spelling, Unreadable, is_gap
 from streamattn.replay.options import Options, tidy, topic_safe
@@ -17,7 +17,6 @@ from streamattn.replay.times import Clock, has_clock, has_date
 
 Rows = Callable[[], Iterator[list[str]]]
 
-_SAMPLE_ROWS = 2_000
 _CHUNK_CELLS = 200_000
 
 
@@ -40,13 +39,13 @@ class Table:
 
     def __init__(self, rows: Rows, separator: str, options: Options, notes: Notes) -> None:
         self._rows, self._options, self._notes = rows, options, notes
-        self.layout, self._preamble = find_layout(list(islice(rows(), _SAMPLE_ROWS)), options)
+        self.layout, self._preamble = find_layout(rows(), options)
         self.headings: dict[str, str] = {}  # of each label, also those that --column leaves out
         self._left_out: set[str] = set()
         self._untimed: list[str] = []  # rows that hold digits where a time should be
         self._timed = 0
 
-        sample = next(self._chunks(_SAMPLE_ROWS), None)
+        sample = next(self._chunks(SAMPLE_ROWS), None)
         if sample is None:
             raise UserError("it has no rows below its header.")
         self._clock = None
@@ -78,7 +77,7 @@ class Table:
         read = {self.headings[label] for label in labels}
         unread = [*self.layout.unread, *(name for name in self.layout.values if name not in read)]
         unread = [name for name in unread if name and not name.startswith("column ")]
-        if unread and not self._options.columns:
+        if unread and labels and not self._options.columns:
             self._notes.say(
                 f"Columns that made no stream: {', '.join(unread[:10])}. Ask for one with --column."
             )

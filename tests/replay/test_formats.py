@@ -1,0 +1,79 @@
+import json
+
+import numpy as np
+import pytest
+
+from streamattn.mistakes import UserError
+
+T0 = 1773480000.0  # 2026-03-14 09:20 UTC
+
+
+def lines(*values):
+    return "".join(f"{json.dumps(value)}\n" for value in values)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (lines({"active": [9, 3]}, {"active": []}), {"data": [(0, [3, 9]), (1, [])]}),
+        (lines([9, 3], [4]), {"data": [(0, [3, 9]), (1, [4])]}),
+        (lines({"active": [1], "ts": T0 * 1000}), {"data": [(T0, [1])]}),
+        (
+            lines({"stream": "a", "active": [1]}, {"stream": "b", "active": [2]}),
+            {"a": [(0, [1])], "b": [(1, [2])]},
+        ),
+        (lines({"value": 2, "ts": T0 + 1}, {"value": 1, "ts": T0}), {"data": [(T0, 1), (T0 + 1, 2)]}),
+        (lines({"value": 1, "ts": "2026-03-14T09:20Z"}), {"data": [(T0, 1)]}),
+        (lines(4.5, None, 5), {"data": [(0, 4.5), (1, 5)]}),
+        (lines({"temp": 4.5}), {"data/temp": [(0, 4.5)]}),
+        (
+            lines(
+                {"time": T0, "device": "a", "air": {"t": 1.234}},
+                {"time": T0 + 1, "device": "a", "open": True},
+            ),
+            {"a/air.t": [(T0, 1.234)], "a/open": [(T0 + 1, "true")]},
+        ),
+        (
+            json.dumps([{"time": T0, "t": 1}, {"time": T0 + 1, "t": 2}], indent=2),
+            {"data": [(T0, 1), (T0 + 1, 2)]},
+        ),
+    ],
+)
+def test_json(read, text, expected):
+    assert read(text, "data.jsonl") == expected
+
+
+def test_a_bad_line_is_named_and_the_rest_are_read(read):
+    streams = read('{"active": [1]}\n{"active": [-1]}\n\n{"active": [2]}\n{"acti', "data.jsonl")
+    assert streams.column(1) == {"data": [[1], [2]]}
+    assert "Lines left out: 2 (first: line 2" in streams.notes
+
+
+@pytest.mark.parametrize(
+    ("array", "expected"),
+    [
+        (np.array([[0, 1, 1], [1, 0, 0]], bool), {"a": [[1, 2], [0]]}),
+        (np.array([[[0, 1], [1, 0]]], float), {"a": [[1, 2]]}),
+        (np.array([[9, 3, 3], [700, -1, -1]]), {"a": [[3, 9], [700]]}),
+        (np.array([1.5, np.nan, 2.5]), {"a": [1.5, 2.5]}),
+        (np.asfortranarray([[1.5, 7], [2.5, 8]]), {"a/0": [1.5, 2.5], "a/1": [7, 8]}),
+    ],
+)
+def test_arrays(read, tmp_path, array, expected):
+    np.save(tmp_path / "a.npy", array)
+    assert read(tmp_path / "a.npy").column(1) == expected
+
+
+@pytest.mark.parametrize(
+    ("array", "message"),
+    [
+        (np.array([{}], object), "isn't an array of numbers"),
+        (np.zeros((0, 4)), "shape"),
+        (np.array([[1, 70_000]]), "the limit is 16,384"),
+        (np.ones((1, 2_000), bool), "2,000 active bits"),
+    ],
+)
+def test_unfit_arrays_are_refused(read, tmp_path, array, message):
+    np.save(tmp_path / "a.npy", array)
+    with pytest.raises(UserError, match=message):
+        read(tmp_path / "a.npy")

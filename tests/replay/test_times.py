@@ -1,0 +1,94 @@
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from streamattn.mistakes import UserError
+from streamattn.replay.options import Options
+from streamattn.replay.times import Clock
+
+T0 = 1773480000.0  # 2026-03-14 09:20 UTC
+
+
+def times(cells, heading="time", **flags):
+    return Clock(heading, cells, lambda: cells, Options.from_flags(flags)).read(cells)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "2026-03-14T09:20:00Z",
+        "2026-03-14T14:50:00+05:30",
+        "2026-03-14 10:20:00 +0100 CET",
+        "2026-03-14 09:20:00 UTC",
+        "2026/3/14 9:20",
+        "14.03.2026 09:20",
+        "14/03/2026 09.20.00",
+        "3/14/26 9:20 AM",
+        "14-Mar-26 09:20:00",
+        "Mar 14, 2026 @ 09:20:00.000",
+        "Sat Mar 14 2026 10:20:00 GMT+0100 (Central European Standard Time)",
+        "20260314092000",
+        "1773480000",
+        "1773480000000",
+        "1773480000000000000",
+        "46095.3888888889",
+    ],
+)
+def test_spellings(text):
+    assert times([text]) == [T0]
+
+
+def test_noon_midnight_and_fractions():
+    cells = ["3/14/2026 12:00 AM", "3/14/2026 12:00 PM", "3/14/2026 11:59:59.25 p.m.", "3/14/2026 9:61"]
+    assert times(cells) == [T0 - 33_600, T0 + 9_600, T0 + 52_799.25, None]
+
+
+def test_a_heading_gives_the_unit_of_elapsed_time():
+    assert times(["30000", "30500"], "millis") == [30, 30.5]
+    assert times(["0", "2"], "Time (min)") == [0, 120]
+
+
+def test_the_zone_applies_only_to_times_without_one():
+    assert times(["2026-03-14 10:20", "2026-03-14 09:20Z"], timezone="Europe/Berlin") == [T0, T0]
+    with pytest.raises(UserError, match="--timezone"):
+        times(["2026-03-14 10:20 IST"])
+
+
+def test_one_late_date_settles_day_and_month(read):
+    rows = ["01/02/2026 00:00,1"] * 12_000
+    for last, first in (("13/02/2026", datetime(2026, 2, 1)), ("01/13/2026", datetime(2026, 1, 2))):
+        streams = read("\n".join(["time,value", *rows, f"{last},1"]))
+        assert streams["data"][0][0] == first.replace(tzinfo=UTC).timestamp()
+
+
+def test_doubt_is_refused_until_the_user_says():
+    with pytest.raises(UserError, match="--dates day-first or --dates month-first"):
+        times(["01/02/2026", "02/02/2026"])
+    assert times(["02/01/1970"], dates="day-first") == times(["01/02/1970"], dates="month-first") == [86_400]
+
+
+def test_a_file_that_uses_both_orders_is_refused():
+    with pytest.raises(UserError, match="'02/14/2026' is no day-first date"):
+        times(["13/02/2026", "02/14/2026"])
+
+
+@given(
+    st.datetimes(datetime(2001, 1, 1), datetime(2040, 1, 1)),
+    st.sampled_from([1, 7, 24, 24 * 7, 24 * 31]),
+    st.integers(1, 30),
+    st.sampled_from(
+        ["%d/%m/%Y", "%m/%d/%Y", "%d-%m-%y", "%m/%d/%y", "%y-%m-%d", "%d.%m.%Y", "%Y.%m.%d", "%d %b %Y"]
+    ),
+)
+def test_day_and_month_are_never_swapped(start, hours, count, spelling):
+    start = start.replace(microsecond=0, tzinfo=UTC)
+    moments = [start + timedelta(hours=hours * step) for step in range(count)]
+    try:
+        found = times([f"{moment:{spelling} %H:%M:%S}" for moment in moments])
+    except UserError as error:
+        assert "--dates" in str(error)
+        assert "%y" in spelling or all(moment.day <= 12 for moment in moments)
+    else:
+        assert found == [moment.timestamp() for moment in moments]
