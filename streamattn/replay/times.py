@@ -210,7 +210,10 @@ class Clock:
 
     @cached_property
     def _order(self) -> DateOrder:
-        return self._options.dates or _only_order(self._short_dates())
+        if self._options.dates:
+            return self._options.dates
+        order, self.note = _only_order(self._short_dates())
+        return order
 
     def _short_dates(self) -> Iterator[re.Match[str]]:
         last = None
@@ -237,30 +240,34 @@ def _as_date(match: re.Match[str], order: DateOrder) -> date | None:
         return None
 
 
-def _only_order(dates: Iterable[re.Match[str]]) -> DateOrder:
-    """The one order that fits dates such as 01/02/2024. If two fit and differ, the user has to say."""
+def _only_order(dates: Iterable[re.Match[str]]) -> tuple[DateOrder, str | None]:
+    """The order that fits dates such as 01/02/2024, with a note if another was possible but far-fetched."""
     readings: dict[DateOrder, set[date]] = {order: set() for order in get_args(DateOrder)}
     example = ""
     for match in dates:
         days = {order: day for order in readings if (day := _as_date(match, order))}
-        if match[2] == "." and "day-first" in days:
-            return "day-first"  # No country writes the month first with dots.
-        if not days:
-            continue  # It is reported when its row is read.
         if len(days) == 1:
-            return next(iter(days))
+            return next(iter(days)), None
         if len(set(days.values())) > 1:
             example = example or match[0]
-        readings = {order: readings[order] for order in days}
+        # A date that fits no order is reported when its row is read.
+        readings = {order: readings[order] for order in days} or readings
         for order, day in days.items():
             readings[order].add(day)
+    orders = list(readings)
+    if not example:
+        return orders[0], None
     if "year-first" in readings:
-        # With two-digit years, days mistaken for years leave a year between neighbouring dates.
-        years = {order: len({day.year for day in days}) for order, days in readings.items()}
-        readings = {order: days for order, days in readings.items() if years[order] == min(years.values())}
-    if len(readings) > 1 and example:
-        flags = " or ".join(f"--dates {order}" for order in readings)
+        # With two-digit years, days mistaken for years put a year between neighbouring dates.
+        spans = {order: max(days) - min(days) for order, days in readings.items()}
+        year_first, year_last = spans.pop("year-first"), min(spans.values())
+        orders = list(spans) if year_first > 5 * year_last else orders
+        orders = ["year-first"] if year_last > 5 * year_first else orders
+    if "." in example and "day-first" in orders:
+        orders = ["day-first"]  # No country writes the month first with dots.
+    if len(orders) > 1:
+        flags = " or ".join(f"--dates {order}" for order in orders)
         raise UserError(
             f"the date {example} can be read in more than one way, and no row settles it. Add {flags}."
         )
-    return next(iter(readings))
+    return orders[0], f"Dates such as {example} were read {orders[0]}. If that is wrong, say so with --dates."

@@ -29,8 +29,9 @@ async def overhear(url, topic_filter, action):
         heard = []
         async for message in messages:
             if message.topic.value == "end":
-                return result, heard
+                break
             heard.append((message.topic.value, json.loads(message.payload)))
+    return result, heard
 
 
 async def test_live_errors_equal_replayed_ones(cli, replayed, fridge, mosquitto, service):

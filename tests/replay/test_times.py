@@ -69,6 +69,13 @@ def test_doubt_is_refused_until_the_user_says():
     assert times(["02/01/1970"], dates="day-first") == times(["01/02/1970"], dates="month-first") == [86_400]
 
 
+def test_an_order_that_is_only_likely_is_said_aloud(read):
+    streams = read("time;value\n01.02.1970;1\n")
+    assert streams == {"data": [(31 * 86_400, 1)]}
+    assert "01.02.1970 were read day-first" in streams.notes
+    assert times(["26.03.14 09:20", "26.03.15 09:20"]) == [T0, T0 + 86_400]
+
+
 def test_a_file_that_uses_both_orders_is_refused():
     with pytest.raises(UserError, match="'02/14/2026' is no day-first date"):
         times(["13/02/2026", "02/14/2026"])
