@@ -9,7 +9,7 @@ import msgspec
 from streamattn import limits
 from streamattn.events import Frames, Readings, Rejected
 from streamattn.mistakes import UserError
-from streamattn.replay.layout import is_time_heading
+from streamattn.replay.headings import is_time_heading
 from streamattn.replay.notes import Notes
 from streamattn.replay.options import topic_safe
 from streamattn.replay.spool import Samples, Spool

@@ -1,5 +1,6 @@
 """Plays files through the service's own core."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from datetime import tzinfo
@@ -9,12 +10,15 @@ from typing import NamedTuple
 
 from streamattn.events import Command, Event, Frames, Image, Output, Reply
 from streamattn.mistakes import UserError, require_extra
+from streamattn.pipeline.compiling import on_first_compile
 from streamattn.pipeline.offline import Offline
 from streamattn.replay.progress import progress
 from streamattn.replay.report import Report
 from streamattn.replay.sources import Source
 from streamattn.replay.writers import Sink, check_format, open_writer
 from streamattn.settings import Settings
+
+_COMPILING = "Compiling the engine for this machine. This happens once."
 
 
 class Targets(NamedTuple):
@@ -53,6 +57,7 @@ def replay(
 
         plot = Plot()
     with ExitStack() as stack:
+        stack.enter_context(on_first_compile(lambda: print(_COMPILING, file=sys.stderr)))
         core = stack.enter_context(Offline(settings, targets.state))
         for path, alerts in ((targets.out, False), (targets.alerts, True)):
             if path:

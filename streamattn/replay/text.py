@@ -56,11 +56,13 @@ class TextFile:
 
     def rows(self) -> Iterator[list[str]]:
         with self.open() as text:
-            reader = csv.reader(text, delimiter=self.separator, skipinitialspace=True)
+            reader = csv.reader(text, delimiter=self.separator, skipinitialspace=True, strict=True)
             try:
                 yield from reader
             except csv.Error as error:
-                raise UserError(f"line {reader.line_num}: {error}. Is a quote left open above it?") from None
+                raise UserError(
+                    f"line {reader.line_num}: {error}. Check the quotes on it and above it."
+                ) from None
 
     @contextmanager
     def _binary(self) -> Iterator[BufferedIOBase]:

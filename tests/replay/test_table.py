@@ -174,6 +174,7 @@ def test_rows_without_times_are_numbered(read):
         ("", {}, "it is empty"),
         ("time,value\n", {}, "no rows"),
         (table("time,value", "2026-03-14 09:20,4,1", "2026-03-14 09:21,4,3"), {}, "row 2 has 3 cells"),
+        (table("time,value", '2026-03-14 09:19,"4', *ROWS), {}, "Check the quotes"),
         (table("time,value", "noon,1", "dusk,2"), {}, "'noon' in the column 'time'"),
         (table("Zeit;T", "14. März 2026;1", "15. März 2026;2"), {}, "row 2: '14. März 2026'"),
         (table("time,value", *ROWS), {"time_column": "tme"}, "Did you mean 'time'"),
