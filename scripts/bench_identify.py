@@ -118,7 +118,7 @@ def accuracy_row(trials, condition, rng):
 def print_accuracy(count, seed, tuning):
     rng = np.random.default_rng(seed)
     pictures = photographs(tuning)
-    kinds = {f"photographs, {size}": partial(photograph_trial, pictures, size) for size in (32, 64, 128)}
+    kinds = {f"photographs, {size}": partial(photograph_trial, pictures, size) for size in (16, 32, 64, 128)}
     for size in (16, 32):
         kinds[f"glyphs, {size}"] = partial(glyph_trial, [glyph(character, size) for character in CHARACTERS])
     print("| Scenes, size | Condition | Found | False | OpenCV at 2% false | No threshold | Pyramid |")

@@ -6,6 +6,8 @@ import string
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from streamattn.saim.published import PLUS, TWO
+
 HEIGHT, WIDTH = 480, 640
 CHARACTERS = string.ascii_uppercase + "23456789+#&%?"
 CONDITIONS = ("clean", "noise", "jpeg", "dim", "all three")
@@ -78,3 +80,15 @@ def clutter(glyphs, rng, shape=(HEIGHT, WIDTH), count=60):
         row, col = cell * pitch + rng.integers(pitch - size + 1, size=2)
         scene[row : row + size, col : col + size] = glyphs[rng.integers(len(glyphs))]
     return scene
+
+
+def thesis_scenes(count, noise, rng, side=23):
+    """Scenes with the two, the plus or both, anywhere but on each other. Noise is a share of full white."""
+    for _ in range(count):
+        scene, corners = np.zeros((side, side)), []
+        for picture in rng.permutation([TWO, PLUS])[: rng.integers(1, 3)]:
+            corner = somewhere(scene, picture.shape, rng)
+            if all(np.abs(np.subtract(corner, other)).max() >= len(picture) for other in corners):
+                scene = paste(scene, picture, *corner)
+                corners.append(corner)
+        yield (255 * np.clip(scene + rng.normal(0, noise, scene.shape), 0, 1)).round().astype(np.uint8)

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from streamattn.cli import commands, files, inspect, serving
+from streamattn.cli import commands, files, images, inspect, serving
 from streamattn.mistakes import UserError, printable
 
 app = typer.Typer(
@@ -28,6 +28,8 @@ for command in (
     files.replay,
     files.publish,
     files.record,
+    images.identify,
+    images.learn_templates,
     serving.gateway,
     serving.worker,
 ):

@@ -14,6 +14,7 @@ from streamattn.events import Found, Image, Reason, Rejected, Sighting
 from streamattn.mistakes import UserError, require_extra
 from streamattn.saim import Identifier, Template
 from streamattn.saim.pixels import MAX_PIXELS, MAX_TEMPLATES
+from streamattn.saim.published import TWO
 
 MAX_OBJECTS = 64  # reported for one image
 
@@ -30,7 +31,6 @@ class BadImage(UserError):
 
 def decode_image(data: bytes, what: str = "The image") -> NDArray[np.uint8]:
     """The grey levels of a PNG or JPEG, upright. Its size is checked before any pixel is decoded."""
-    from PIL import Image as Pillow
     from PIL import ImageOps
     from PIL.JpegImagePlugin import JpegImageFile
     from PIL.PngImagePlugin import PngImageFile
@@ -53,12 +53,17 @@ def decode_image(data: bytes, what: str = "The image") -> NDArray[np.uint8]:
         if picture.mode == "I;16":  # Pillow's own conversion clips at 255.
             return np.asarray(np.asarray(picture) >> 8, np.uint8)
         if picture.has_transparency_data:
-            picture = Pillow.alpha_composite(
-                Pillow.new("RGBA", picture.size, "white"), picture.convert("RGBA")
-            )
+            return _flatten(np.asarray(picture.convert("RGBA").convert("LA")))
         return np.asarray(picture.convert("L"))
     except (OSError, SyntaxError, ValueError, TypeError, struct.error) as error:
         raise BadImage("bad_image", f"{what} is not a whole PNG or JPEG ({error}).") from error
+
+
+def _flatten(layers: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Lay grey and alpha over black or white, whichever the visible pixels stand out from."""
+    grey, alpha = layers[..., 0].astype(np.float32), layers[..., 1] / np.float32(255)
+    backdrop = 0 if (grey * alpha).sum() > 128 * alpha.sum() else 255
+    return np.asarray(np.rint(backdrop + alpha * (grey - backdrop)), np.uint8)
 
 
 def read_image(path: Path) -> NDArray[np.uint8]:
@@ -101,6 +106,8 @@ class Camera:
         self.refresh()
         if self.problems:
             raise UserError(self.problems[0])
+        # Compiling holds the interpreter for seconds, so it happens here and not at the first image.
+        Identifier({"two": 255 * TWO}).identify(255 * TWO)
 
     @property
     def names(self) -> frozenset[str]:

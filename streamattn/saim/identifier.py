@@ -1,6 +1,6 @@
 """Find named templates in an image: search, test each place, then let the survivors compete."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import NamedTuple
 
@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streamattn.saim.competition import FOCUS, Candidates, Contest, compete
-from streamattn.saim.pixels import MAX_MATCHES, MAX_TEMPLATES, Floats, grey_levels
-from streamattn.saim.presence import MIN_GAIN, confirm
-from streamattn.saim.search import Wanted, scan
+from streamattn.saim.pixels import MAX_MATCHES, MAX_TEMPLATES, MIN_SIDE, Floats, grey_levels
+from streamattn.saim.presence import confirm, noise_ceiling
+from streamattn.saim.search import scan
 from streamattn.saim.sketch import Layout
-from streamattn.saim.template import Template
+from streamattn.saim.template import Template, wanted
 
 _SPARE_PLACES = 24  # examined for each template beyond the matches asked for, as look-alikes take some
 
@@ -94,17 +94,18 @@ class Identifier:
     ) -> tuple[Candidates, list[Contest]]:
         if not isinstance(limit, Integral) or not 1 <= limit <= MAX_MATCHES:
             raise ValueError(f"limit must be a whole number from 1 to {MAX_MATCHES}, not {limit!r}.")
-        wanted = {attend} if isinstance(attend, str) else set(attend or ())
-        if unknown := wanted.difference(self.names):
+        sought = {attend} if isinstance(attend, str) else set(attend or ())
+        if unknown := sought.difference(self.names):
             raise ValueError(f"No template is named {min(unknown)!r}. There are: {', '.join(self.names)}.")
         image = grey_levels(picture, "The image")
         candidates = self._search(image, int(limit))
         if not len(candidates.scores):
             return candidates, []
-        attended = np.array([name in wanted for name in self.names])
+        attended = np.array([name in sought for name in self.names])
         return candidates, compete(image, candidates, self._known, attended, limit)
 
     def _search(self, image: Floats, limit: int) -> Candidates:
+        ceiling = noise_ceiling(image) if min(image.shape) >= MIN_SIDE else 0.0
         owners, boxes, scores = [], [], []
         for layout, everyone in self._sharing.items():
             fitting = {
@@ -114,10 +115,9 @@ class Identifier:
             }
             if not fitting:
                 continue
-            wanted = _wanted(fitting.values(), image)
-            places, hints = scan(image, layout, wanted, limit + _SPARE_PLACES)
+            places, hints = scan(image, layout, wanted(fitting.values(), image), limit + _SPARE_PLACES)
             for one, (index, template) in enumerate(fitting.items()):
-                corners, correlations = confirm(image, template.model, places[one], hints[one])
+                corners, correlations = confirm(image, ceiling, template.model, places[one], hints[one])
                 owners += [index] * len(corners)
                 boxes += [(row, col, template.height, template.width) for row, col in corners.tolist()]
                 scores += correlations.tolist()
@@ -128,12 +128,3 @@ class Identifier:
         row, col, height, width = candidates.boxes[contest.winner].tolist()
         name, score = self.names[candidates.template[contest.winner]], candidates.scores[contest.winner]
         return Match(name, row, col, height, width, float(score), len(contest.selection) - 1)
-
-
-def _wanted(templates: Collection[Template], image: Floats) -> Wanted:
-    return Wanted(
-        np.array([template.sketch.weights for template in templates]),
-        np.subtract(image.shape, [(template.height, template.width) for template in templates]),
-        np.array([template.least_hint for template in templates], np.float32),
-        np.array([MIN_GAIN * template.sketch.contrast for template in templates], np.float32),
-    )

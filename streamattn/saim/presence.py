@@ -22,14 +22,15 @@ from streamattn.saim.sketch import Sketch, block_means
 MIN_GAIN = 0.25
 MIN_SIGNAL = 200.0  # The template's energy over the noise's variance. With less, any patch would pass.
 
-# The misfit allowed, as a share of the template's energy. Look-alikes are rarer for a larger template and a
-# more distinct one, and it suffers more from a change of view.
-_LEAST_TOLERANCE = 0.006
-_TOLERANCE_PER_PIXEL = 0.06 / 32
+# The misfit allowed, as a share of the template's energy, is the sum of three parts:
+_LEAST_TOLERANCE = 0.005
+_WOBBLE = 0.01  # what the template would lose if its pixels moved by this share of its side,
+_PER_PIXEL = 0.04 / 32  # and more for a large and distinct one, which has fewer look-alikes.
 _STROKE = 0.2  # A block that is off by this share of the template's range is a mark added or missing.
 _STROKE_DEVIATIONS = 2.5
 _QUANTISATION = 2.0  # the variance that even a clean picture is allowed
-_CAMERA_NOISE = 120.0  # Up to this variance, JPEG may have hidden half of the noise from its measure.
+_CAMERA_NOISE = 120.0  # the variance allowed in any image; more only if the whole image shows it
+_NOISE_SAMPLES = 32  # on each axis
 
 
 class Model(NamedTuple):
@@ -47,14 +48,15 @@ class Model(NamedTuple):
 
 
 def calibrate(pixels: Floats, sketch: Sketch) -> Model:
-    directions = [pixels, np.gradient(pixels, axis=0), np.gradient(pixels, axis=1)]
+    slopes = np.gradient(pixels)
     basis: list[Floats] = []
-    for direction in map(unit, directions):
+    for direction in map(unit, (pixels, *slopes)):
         rest = direction - sum(np.vdot(direction, earlier) * earlier for earlier in basis)
         # A stripe has no slope along itself, and an oblique one has the same slope twice.
         basis.append(unit(rest) if np.linalg.norm(rest) > 0.01 else np.zeros_like(pixels))
     side = math.sqrt(pixels.size)
-    tolerance = _LEAST_TOLERANCE + _TOLERANCE_PER_PIXEL * side * sketch.distinctness
+    steepness = float((slopes[0].var() + slopes[1].var()) / 2 / pixels.var())
+    tolerance = _LEAST_TOLERANCE + (_WOBBLE * side) ** 2 * steepness + _PER_PIXEL * side * sketch.distinctness
     stroke_block = 1 << max(0, int(math.log2(min(pixels.shape) / 8)))
     # Hatching has little range in its block means, but a mark on it still has to stand out from its pixels.
     spread = max(np.ptp(block_means(pixels, (stroke_block, stroke_block))), 2 * pixels.std())
@@ -70,9 +72,18 @@ def calibrate(pixels: Floats, sketch: Sketch) -> Model:
     )
 
 
+def noise_ceiling(image: Floats) -> float:
+    """The most variance that may be put down to noise in this image, from its median fine detail."""
+    down, across = (side // _NOISE_SAMPLES + 1 for side in image.shape)
+    detail = np.abs(image[:-1:down, :-1:across] - image[1::down, 1::across]).ravel()
+    median = float(np.partition(detail, len(detail) // 2)[len(detail) // 2])
+    variance = (median / 0.6745) ** 2 / 2  # 0.6745 is the median of |N(0, 1)|
+    return max(_CAMERA_NOISE, 1.25 * variance)
+
+
 @kernel(nogil=True)
 def confirm(
-    image: Floats, model: Model, places: Integers, hints: Floats
+    image: Floats, ceiling: float, model: Model, places: Integers, hints: Floats
 ) -> tuple[Integers, NDArray[np.float64]]:
     """The corners and correlations of the objects at the scan's places. `hints` are the sketch's scores."""
     corners, scores = np.empty_like(places), np.empty(len(places))
@@ -84,8 +95,8 @@ def confirm(
         score = correlation(image, model.basis[0], row, col)
         if 1 - hints[rank] ** 2 > model.sketch_tolerance + model.sketch_noise * (1 - score**2):
             continue
-        (row, col), score = _climb(image, model.basis[0], (row, col), score, model.stride)
-        if is_present(image, model, row, col):
+        (row, col), score = climb(image, model.basis[0], (row, col), score, model.stride)
+        if is_present(image, ceiling, model, row, col):
             corners[found, 0], corners[found, 1], scores[found] = row, col, score
             found += 1
     return corners[:found], scores[:found]
@@ -108,7 +119,7 @@ def correlation(image: Floats, shape: Floats, row: int, col: int) -> float:
 
 
 @kernel(nogil=True)
-def _climb(image: Floats, shape: Floats, place: Pair, best: float, stride: int) -> tuple[Pair, float]:
+def climb(image: Floats, shape: Floats, place: Pair, best: float, stride: int) -> tuple[Pair, float]:
     """Walk uphill to the nearest peak of the correlation, in ever shorter steps."""
     last_row, last_col = image.shape[0] - shape.shape[0], image.shape[1] - shape.shape[1]
     step = max(1, stride // 2)
@@ -128,7 +139,7 @@ def _climb(image: Floats, shape: Floats, place: Pair, best: float, stride: int) 
 
 
 @kernel(nogil=True, fastmath=True)
-def is_present(image: Floats, model: Model, row: int, col: int) -> bool:
+def is_present(image: Floats, ceiling: float, model: Model, row: int, col: int) -> bool:
     error, signal = _prediction_error(image, model, row, col)
     gain = signal / model.contrast
     if gain < MIN_GAIN:
@@ -136,7 +147,6 @@ def is_present(image: Floats, model: Model, row: int, col: int) -> bool:
 
     # One level of the Haar transform: each 2 by 2 cell gives three fine coefficients and a coarse one.
     fine = coarse = 0.0
-    block = model.stroke_block
     for r in range(len(error) // 2):
         upper, lower = error[2 * r], error[2 * r + 1]
         for c in range(len(upper) // 2):
@@ -147,17 +157,30 @@ def is_present(image: Floats, model: Model, row: int, col: int) -> bool:
     cells = model.basis[0].size / 4
     # From the mean absolute coefficient, which a few wrong strokes raise less than they would the variance.
     measured = math.pi / 2 * (fine / 2 / (3 * cells)) ** 2
-    noise = max(1.2 * measured, min(2 * measured, _CAMERA_NOISE), _QUANTISATION)
+    # JPEG hides up to half of moderate noise from that measure.
+    noise = min(ceiling, max(1.2 * measured, min(2 * measured, _CAMERA_NOISE), _QUANTISATION))
     misfit = coarse / 4 - noise * (cells + 2 * math.sqrt(2 * cells))  # two deviations above its mean
     if signal**2 < MIN_SIGNAL * noise or misfit > model.tolerance * signal**2:
         return False
 
-    most = (gain * model.stroke + _STROKE_DEVIATIONS * math.sqrt(noise) / block) * block**2
-    for r in range(0, error.shape[0], block):
-        for c in range(0, error.shape[1], block):
-            if abs(error[r : r + block, c : c + block].sum()) > most:
-                return False
-    return True
+    block = model.stroke_block
+    return _worst_block(error, block) <= gain * model.stroke + _STROKE_DEVIATIONS * math.sqrt(noise) / block
+
+
+@kernel(nogil=True, fastmath=True)
+def _worst_block(error: Floats, block: int) -> float:
+    """The largest mean error in a block. Blocks overlap by half, so that no mark is split among four."""
+    height, width = error.shape
+    step, worst = max(1, block // 2), 0.0
+    columns = np.empty(width, np.float32)
+    for top in range(0, height - block + step, step):
+        columns[:] = 0
+        for line in error[top : top + block]:
+            for x in range(width):
+                columns[x] += line[x]
+        for left in range(0, width - block + step, step):
+            worst = max(worst, abs(columns[left : left + block].sum()))
+    return worst / block**2
 
 
 @kernel(nogil=True, fastmath=True)
