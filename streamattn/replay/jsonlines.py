@@ -1,7 +1,7 @@
 """JSON Lines. Each line is what a sender would publish, or else a row of a table with a time of its own."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, cast
 
 import msgspec
@@ -29,10 +29,11 @@ class JsonLines:
         self._file, self._notes = file, notes
         self._document: list[bytes] | None = None
         with file.open() as text:
-            opening = text.read(4_096).lstrip()
-            first_line, _, rest = opening.partition("\n")
-            if first_line.strip() == "{" or (opening[:1] == "[" and not rest.lstrip().startswith("[")):
-                self._document = _items(opening + text.read(_DOCUMENT_CHARACTERS))
+            filled = filter(str.strip, iter(partial(text.readline, _DOCUMENT_CHARACTERS + 1), ""))
+            first, second = next(filled), next(filled, "")
+            is_list = first.lstrip().startswith("[") and not second.lstrip().startswith("[")
+            if is_list or first.strip() in ("[", "{"):
+                self._document = _items((first + second + text.read(_DOCUMENT_CHARACTERS)).lstrip())
         self.first = next((value for _, value in self.values(Notes())), None)
 
     def lines(self) -> Iterator[tuple[int, bytes]]:

@@ -27,6 +27,8 @@ from streamattn.replay.options import Options, folded
 from streamattn.replay.times import as_number, has_clock, has_date, is_dotted_clock, is_epoch
 
 SAMPLE_ROWS = 2_000
+_SAMPLE_CELLS = 200_000
+_COLUMNS = 16_384  # as in a spreadsheet
 
 _INFLUX_OWN = {"", "result", "table", "_start", "_stop", "_time"}
 _NUMBERED_DAY = re.compile(r"\d{5}|\d{8}")  # a serial date, or 20260314
@@ -60,21 +62,33 @@ class Layout:
 
 def find_layout(rows: Iterator[list[str]], options: Options) -> tuple[Layout, int]:
     """The layout, and how many rows come before its data."""
-    sample = list(islice(rows, SAMPLE_ROWS))
+    sample = _sample(rows)
     layout, preamble = _judge(sample, options)
-    if layout.keys or len(sample) < SAMPLE_ROWS:
+    if layout.keys:
         return layout, preamble
     # In a file that is grouped by sensor, the key shows itself only where the second group begins.
     steady = [
         (place, cell)
         for place, (heading, cell) in enumerate(zip(layout.headings, sample[-1], strict=False))
         if not is_gap(cell) and (heading in layout.unread or not looks_numeric(cell))
-        if all(row[place : place + 1] in ([cell], []) for row in sample[-SAMPLE_ROWS // 2 :])
+        if all(row[place : place + 1] in ([cell], []) for row in sample[len(sample) // 2 :])
     ]
     if not steady:
         return layout, preamble
     rest = dropwhile(lambda row: all(row[place : place + 1] in ([cell], []) for place, cell in steady), rows)
-    return _judge([*sample, *islice(rest, SAMPLE_ROWS)], options)
+    later = _sample(rest)
+    return _judge(sample + later, options) if later else (layout, preamble)
+
+
+def _sample(rows: Iterator[list[str]]) -> list[list[str]]:
+    sample, cells = [], 0
+    for row in islice(rows, SAMPLE_ROWS):
+        if len(row) > _COLUMNS:
+            raise UserError(f"it has a row of {len(row):,} cells; the limit is {_COLUMNS:,}. Split it.")
+        sample.append(row)
+        if (cells := cells + len(row)) > _SAMPLE_CELLS:
+            break
+    return sample
 
 
 def _judge(rows: list[list[str]], options: Options) -> tuple[Layout, int]:

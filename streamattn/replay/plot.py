@@ -9,6 +9,7 @@ from typing import Any, cast
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
@@ -120,9 +121,10 @@ class _Rasters:
 
     def draw(self, axes: Sequence[Axes], alerts: list[Alert], _zone: tzinfo) -> None:
         stride, steps = self._errors.stride, self._errors.count
-        rasters = [("input", "Greys", self.inputs), ("error cells", "Reds", self._errors)]
-        for panel, (label, colours, buckets) in zip(axes, rasters[-(len(axes) - 1) :], strict=False):
+        rasters = [("input", _INK, self.inputs), ("error cells", _ALERT, self._errors)]
+        for panel, (label, colour, buckets) in zip(axes, rasters[-(len(axes) - 1) :], strict=False):
             image = np.sqrt(buckets.filled[:, : self._size].T)  # The root keeps rare errors visible.
+            colours = LinearSegmentedColormap.from_list(label, ["white", colour])
             extent = (0, len(buckets.filled) * buckets.stride, 0, self._size)
             panel.imshow(
                 image, colours, aspect="auto", origin="lower", extent=extent, vmin=0, vmax=max(1, image.max())

@@ -19,6 +19,7 @@ from streamattn.replay.options import Options
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 _SAMPLE_BYTES = 1 << 16
 _SAMPLE_LINES = 200
+_SAMPLE_WIDTH = 400  # The detector's time grows with the square of a line's length.
 
 
 class TextFile:
@@ -49,7 +50,8 @@ class TextFile:
             import clevercsv  # It takes a tenth of a second, which other formats needn't pay.
 
             with self.open() as text:
-                sample = "".join(islice(text, _SAMPLE_LINES))[:_SAMPLE_BYTES].replace("\0", "")
+                lines = [line.rstrip("\n")[:_SAMPLE_WIDTH] for line in islice(text, _SAMPLE_LINES)]
+            sample = "\n".join(lines).replace("\0", "")
             dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|"])
             self._separator = (dialect and dialect.delimiter) or ","
         return self._separator

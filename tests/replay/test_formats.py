@@ -17,6 +17,7 @@ def lines(*values):
     [
         (lines({"active": [9, 3]}, {"active": []}), {"data": [(0, [3, 9]), (1, [])]}),
         (lines([9, 3], [4]), {"data": [(0, [3, 9]), (1, [4])]}),
+        (json.dumps([[9, 3], [4]], indent=1), {"data": [(0, [3, 9]), (1, [4])]}),
         (lines({"active": [1], "ts": T0 * 1000}), {"data": [(T0, [1])]}),
         (
             lines({"stream": "a", "active": [1]}, {"stream": "b", "active": [2]}),
