@@ -1,0 +1,148 @@
+"""How far a series usually goes, and how far is too far.
+
+An envelope knows the extreme of each recent block of readings, which gives the shape of the tail, and of each
+longer epoch, which gives the records. A limit lies beyond the record, and also beyond what that tail would
+reach by chance. Only order statistics are used, so no unit, offset or glitch can distort it.
+"""
+
+import math
+
+from streamattn.detect.records import Record, clip, part, record
+
+BLOCK = 32  # readings
+BLOCKS = 64
+EPOCHS = 32
+EPOCH_BLOCKS = 8, 2_048  # An epoch grows with the stream's age, so that records span most of its life.
+HABIT = 4  # what has been reached in this many epochs is no longer an accident
+UP, DOWN = 0, 1
+
+# The lower side holds the series negated, so both sides are upper tails.
+SIDE = record(
+    peak=float,  # of the block under way
+    last=float,  # of the one before
+    highest=float,
+    habitual=float,
+    usual=float,  # where the score starts from
+    limit=float,
+    blocks=(float, BLOCKS),  # a ring
+    ranked=(float, BLOCKS),  # the same, ascending
+    epochs=(float, EPOCHS),  # a ring
+)
+ENVELOPE = record(filled=int, blocks=int, epochs=int, epoch_left=int, sides=(SIDE, 2))
+
+# Distances beyond the median block, in spreads of the blocks.
+CAUTION = record(
+    independent=float,  # for independent noise, in which any record is just chance
+    connected=float,  # for a stream with episodes
+    margin=float,  # beyond a record, as a share of it
+    gross=float,  # this many times a record is too far for any tail
+)
+
+
+@part
+def clear(envelope: Record) -> None:
+    envelope.filled = envelope.blocks = envelope.epochs = envelope.epoch_left = 0
+
+
+@part
+def _quantile(side: Record, blocks: int, share: float) -> float:
+    return float(side.ranked[int(share * (min(blocks, BLOCKS) - 1) + 0.25)])
+
+
+@part
+def _rank(side: Record, blocks: int) -> None:
+    """Put the peak among the blocks, in place of the oldest."""
+    ranked, count = side.ranked, min(blocks + 1, BLOCKS)
+    place = count - 1
+    if blocks >= BLOCKS:
+        while place > 0 and ranked[place] != side.blocks[blocks % BLOCKS]:
+            place -= 1
+    while place > 0 and ranked[place - 1] > side.peak:
+        ranked[place] = ranked[place - 1]
+        place -= 1
+    while place < count - 1 and ranked[place + 1] < side.peak:
+        ranked[place] = ranked[place + 1]
+        place += 1
+    ranked[place] = side.blocks[blocks % BLOCKS] = side.last = side.peak
+
+
+@part
+def _find_records(side: Record, epochs: int, blocks: int) -> None:
+    side.highest = side.habitual = _quantile(side, blocks, 0.9)
+    for epoch in range(min(epochs, EPOCHS)):
+        peak = side.epochs[epoch]
+        side.highest = max(side.highest, peak)
+        if peak > side.habitual:
+            reached = 0
+            for other in range(min(epochs, EPOCHS)):
+                reached += side.epochs[other] >= peak
+            if reached >= HABIT:
+                side.habitual = peak
+
+
+@part
+def observe(envelope: Record, value: float) -> bool:
+    """Returns whether this ended a block, after which the limits are due to be drawn."""
+    up, down = envelope.sides[UP], envelope.sides[DOWN]
+    up.peak = max(up.peak, value) if envelope.filled else value
+    down.peak = max(down.peak, -value) if envelope.filled else -value
+    envelope.filled += 1
+    if envelope.filled < BLOCK:
+        return False
+    fresh = envelope.epoch_left <= 0
+    if fresh:
+        envelope.epochs += 1
+        envelope.epoch_left = min(max(envelope.blocks // EPOCHS, EPOCH_BLOCKS[0]), EPOCH_BLOCKS[1])
+    epoch = (envelope.epochs - 1) % EPOCHS
+    for way in range(2):
+        side = envelope.sides[way]
+        _rank(side, envelope.blocks)
+        side.epochs[epoch] = side.peak if fresh else max(side.epochs[epoch], side.peak)
+        _find_records(side, envelope.epochs, envelope.blocks + 1)
+    envelope.filled = 0
+    envelope.blocks += 1
+    envelope.epoch_left -= 1
+    return True
+
+
+@part
+def draw(
+    envelope: Record, caution: Record, independent: bool, spiky: bool, grain: float, least: float
+) -> None:
+    """Set the limits.
+
+    A `spiky` series keeps the noise's own tail. `grain` is the smallest spread to believe in, and `least` the
+    smallest distance from the centre that matters.
+    """
+    blocks = envelope.blocks
+    if blocks == 0:
+        return
+    spreads = caution.independent * (1 + 8 / min(blocks, BLOCKS))  # few blocks, poor estimates
+    for way in range(2):
+        side = envelope.sides[way]
+        median = _quantile(side, blocks, 0.5)
+        centre = (median - _quantile(envelope.sides[1 - way], blocks, 0.5)) / 2
+        floor = max(grain, 1e-12 * abs(median), 1e-300)
+        spread = max(_quantile(side, blocks, 0.9) - median, floor)
+        # Episodes stretch the upper blocks, and are what we look for. The lower ones show the noise beneath.
+        quiet_spread = clip(median - _quantile(side, blocks, 0.1), floor, spread)
+        room = spreads * spread if independent else caution.connected * quiet_spread
+        side.usual = side.last if side.last > median + room else median  # a new level is accepted
+        chance = side.usual + room
+
+        # A power-law tail is a straight line on a logarithmic scale, and this bounds every lighter one.
+        height = max(median - centre, floor)
+        heavy = centre + height * math.exp(min(spreads * math.log1p(spread / height), 50.0))
+        record_height = side.highest - centre
+        limit = max(chance, side.highest + caution.margin * record_height)
+        if spiky and independent:
+            limit = max(limit, min(heavy, centre + caution.gross * record_height))
+        # One freak record must not hide what is far beyond every habit.
+        limit = min(limit, max(chance, heavy, centre + caution.gross * (side.habitual - centre)))
+        side.limit = max(limit, centre + least)
+
+
+@part
+def excess(side: Record, value: float) -> float:
+    """0 at the usual extreme, 1 at the limit."""
+    return (value - side.usual) / (side.limit - side.usual) if value > side.usual else 0.0

@@ -1,0 +1,259 @@
+"""The range and cycle rules: several views of one series, each held against its own envelope."""
+
+import numpy as np
+
+from streamattn.detect import cycles, envelopes
+from streamattn.detect.envelopes import BLOCK, DOWN, ENVELOPE, UP
+from streamattn.detect.records import Record, clip, part, record
+from streamattn.detect.smoothing import FAR, SMOOTHER, smooth, start_at
+from streamattn.tpa.layout import ZERO
+
+WARMUP = 8 * BLOCK
+EARLIEST = 20  # readings before even a gross spike can alert
+GROSS = 8  # widths of the range so far, during warm-up
+SETTLED = 2 * BLOCK  # readings before the range is known well enough to tame the input
+
+# Views of the series, then of its residual: what is left once the cycle is taken away.
+READING, BURST, FAST, SLOW, JUMP, ACTIVITY, RESIDUAL, LOOSE_RESIDUAL, FAST_RESIDUAL, SLOW_RESIDUAL = range(10)
+VIEWS = 10
+SPIKY = np.array([1, 1, 0, 0, 1, 1, 1, 1, 0, 0], np.bool_)  # it has the tail of the noise
+GRAIN = np.array([1, 1, 1, 0.5, 1, 0.5, 1, 1, 1, 0.5])
+# Forecasts.
+BY_LAST, BY_FAST, BY_SLOW, BY_STEADY, BY_CYCLE = range(5)
+
+SIGNAL = record(
+    age=int,  # readings learned
+    low=float,  # the habitual range
+    high=float,
+    resolution=float,  # the smallest change seen
+    expected=float,
+    forecasts=(float, 5),
+    errors=(float, 5),  # mean absolute, of each forecast
+    level=SMOOTHER,
+    residual=SMOOTHER,
+    cyclic_for=int,  # readings
+    persistence=float,  # how often a residual has the sign of the last one, from -1 to 1
+    unsure=int,  # readings for which the cycle's phase is in doubt
+    lost=bool,  # the doubt was justified
+    troubled=int,  # readings since the cycle broke
+    calm=int,  # readings since it was last wrong
+    views=(float, VIEWS),
+    worst=int,  # the view with the largest excess
+    way=int,  # and its side
+    envelopes=(ENVELOPE, VIEWS),
+    cycle=cycles.CYCLE,
+)
+
+
+@part
+def _forget_residuals(signal: Record) -> None:
+    signal.cyclic_for = signal.troubled = signal.unsure = 0
+    signal.persistence = 0.0
+    start_at(signal.residual, 0.0)
+    for view in range(RESIDUAL, VIEWS):
+        envelopes.clear(signal.envelopes[view])
+
+
+@part
+def begin(signal: Record) -> None:
+    """Forget everything, since the series has changed its meaning."""
+    signal.age = 0
+    signal.resolution = signal.level.scale = signal.level.activity = 0.0
+    cycles.clear(signal.cycle)
+    _forget_residuals(signal)
+    for view in range(RESIDUAL):
+        envelopes.clear(signal.envelopes[view])
+
+
+@part
+def is_cyclic(signal: Record) -> bool:
+    """A period is trusted once it forecasts well, or has held for some turns."""
+    period, errors = signal.cycle.period, signal.errors
+    if period == 0 or signal.cyclic_for == 0:
+        return False
+    return bool(
+        signal.cyclic_for > 4 * period or errors[BY_CYCLE] <= 2 * min(errors[BY_LAST], errors[BY_FAST])
+    )
+
+
+@part
+def _is_independent(signal: Record) -> bool:
+    """Whether the noise has no memory: then a short average forecasts no better than a long one."""
+    if is_cyclic(signal):
+        return bool(signal.persistence < 0.3)
+    return bool(signal.errors[BY_FAST] >= min(signal.errors[BY_SLOW], signal.errors[BY_STEADY]))
+
+
+@part
+def draw(signal: Record, view: int, settings: Record) -> None:
+    width = signal.high - signal.low
+    grain = signal.resolution / 2
+    if view >= RESIDUAL:  # a pulse that is missing may be just one step of the resolution
+        grain = min(grain, width / 20) if width > 0 else grain / 10
+    grain = GRAIN[view] * max(grain, width / 200)
+    independent = _is_independent(signal) or view in (JUMP, ACTIVITY)
+    envelopes.draw(
+        signal.envelopes[view], settings.caution, independent, SPIKY[view], grain, settings.min_deviation
+    )
+
+
+@part
+def forecast(signal: Record, missing: int, broken: bool, words: bool, learn: bool) -> None:
+    """Set `expected`, before the reading is seen."""
+    cycle, level, forecasts = signal.cycle, signal.level, signal.forecasts
+    if missing and signal.age >= SETTLED:
+        cycles.bridge(cycle, missing, FAR * (signal.high - signal.low), learn)
+    if broken:
+        signal.unsure, signal.lost = max(signal.unsure, cycle.period), False
+    forecasts[BY_LAST], forecasts[BY_FAST] = level.recent[0], level.fast
+    forecasts[BY_SLOW], forecasts[BY_STEADY] = level.slow, level.steady
+    if cycle.period:
+        forecasts[BY_CYCLE] = cycles.recall(cycle, ZERO)
+    best = BY_LAST
+    for other in range(1, 1 if words else BY_CYCLE):
+        if signal.errors[other] < signal.errors[best]:
+            best = other
+    signal.expected = forecasts[best]
+    if is_cyclic(signal) and not (signal.unsure and signal.lost):
+        # A cycle that rides on a trend is always off by about the same amount.
+        drifting = signal.persistence > 0.3 and not words
+        signal.expected = forecasts[BY_CYCLE] + drifting * signal.residual.steady
+
+
+@part
+def _look(signal: Record, value: float, broken: bool, words: bool) -> None:
+    level, residual, views, width = signal.level, signal.residual, signal.views, signal.high - signal.low
+    if signal.age == 0 or (broken and signal.low - width <= value <= signal.high + width):
+        start_at(level, value)
+    views[READING], views[JUMP] = value, value - level.slow
+    smooth(level, value, width)
+    views[BURST], views[FAST], views[SLOW], views[ACTIVITY] = (
+        level.burst,
+        level.fast,
+        level.slow,
+        level.activity,
+    )
+    if signal.cycle.period:
+        # A reading early or late is no fault where the period is not a whole number.
+        due = signal.forecasts[BY_CYCLE]
+        before, after = cycles.recall(signal.cycle, ZERO - 1), cycles.recall(signal.cycle, ZERO + 1)
+        if words:
+            views[RESIDUAL], views[LOOSE_RESIDUAL] = value != due, value not in (before, due, after)
+        else:
+            views[RESIDUAL] = value - due
+            views[LOOSE_RESIDUAL] = value - clip(value, min(before, due, after), max(before, due, after))
+        smooth(residual, views[RESIDUAL], width)
+        views[FAST_RESIDUAL], views[SLOW_RESIDUAL] = residual.fast, residual.slow
+
+
+@part
+def _judge(signal: Record, first: int, last: int, settings: Record, worst: float) -> float:
+    for view in range(first, last):
+        if view in (BURST, ACTIVITY) and _is_independent(signal):
+            continue
+        for way in range(2):
+            value = -signal.views[view] if way == DOWN else signal.views[view]
+            excess = envelopes.excess(signal.envelopes[view].sides[way], value)
+            if excess > worst and not settings.ignored[way]:
+                worst, signal.worst, signal.way = excess, view, way
+    return worst
+
+
+@part
+def _judge_early(signal: Record, value: float, settings: Record) -> float:
+    width = signal.high - signal.low
+    signal.worst, signal.way = READING, UP if value > signal.high else DOWN
+    if signal.age < EARLIEST or width == 0 or settings.ignored[signal.way]:
+        return 0.0
+    beyond = max(value - signal.high, signal.low - value, 0.0)
+    return float(beyond / max(GROSS * width, settings.min_deviation))
+
+
+@part
+def _judge_cycle(signal: Record, settings: Record, just_missed: bool) -> float:
+    period = signal.cycle.period
+    worst = 0.0
+    if signal.envelopes[RESIDUAL].blocks * BLOCK >= max(period, 5 * BLOCK) and is_cyclic(signal):
+        worst = _judge(signal, ZERO + RESIDUAL, ZERO + VIEWS, settings, worst)
+    if signal.unsure:
+        # It resumed at another phase. That is no fault, and three turns put the history right.
+        if worst >= 1 and not signal.lost:
+            signal.unsure, signal.lost = 3 * period + 2 * BLOCK, True
+        signal.unsure -= 1
+        return 0.0
+    signal.calm = 0 if worst >= 1 else signal.calm + 1
+    signal.troubled = signal.troubled + 1 if worst >= 1 or (signal.troubled and signal.calm <= period) else 0
+    return 0.0 if just_missed else worst
+
+
+@part
+def judge(signal: Record, value: float, clock: Record, words: bool, settings: Record) -> float:
+    """Take a reading, and return its largest excess."""
+    _look(signal, value, clock.broken, words)
+    worst = _judge_cycle(signal, settings, clock.missing > 0) if signal.cycle.period else 0.0
+    if words:
+        return worst
+    if signal.age < WARMUP:
+        return _judge_early(signal, value, settings)
+    last = JUMP if is_cyclic(signal) or clock.missing else RESIDUAL
+    return _judge(signal, ZERO + READING, last, settings, worst)
+
+
+@part
+def _tamed(signal: Record, value: float) -> float:
+    """The value as the cycle's history gets it: a glitch would swamp the differences between lags."""
+    low, high, sides = signal.low, signal.high, signal.envelopes[READING].sides
+    width = high - low
+    if signal.cycle.period:
+        low, high = min(low, signal.forecasts[BY_CYCLE]), max(high, signal.forecasts[BY_CYCLE])
+    if not is_cyclic(signal) and (width == 0 or low - FAR * width < value < high + FAR * width):
+        low, high = -sides[DOWN].highest, sides[UP].highest  # a rare pulse is no habit yet
+    return clip(value, 2 * low - high, 2 * high - low)
+
+
+@part
+def _learn_range(signal: Record, value: float, settings: Record) -> None:
+    envelope = signal.envelopes[READING]
+    if envelope.blocks == 0:
+        signal.low = min(signal.low, value) if signal.age else value
+        signal.high = max(signal.high, value) if signal.age else value
+    if envelopes.observe(envelope, value):
+        signal.low, signal.high = -envelope.sides[DOWN].habitual, envelope.sides[UP].habitual
+        draw(signal, ZERO + READING, settings)
+
+
+@part
+def _learn_residual(signal: Record, value: float, previous: float) -> bool:
+    """Returns whether the residual is fit to learn from: a fault must not hide the next, unless it lasts."""
+    excused = 0 < signal.troubled <= 4 * signal.cycle.period + 2 * BLOCK and _is_independent(signal)
+    if excused or (signal.unsure and signal.lost):
+        return False
+    signal.cyclic_for += 1
+    error = min(abs(value - signal.forecasts[BY_CYCLE]), 2 * (signal.high - signal.low))
+    signal.errors[BY_CYCLE] += (error - signal.errors[BY_CYCLE]) / min(signal.cyclic_for, 1024)
+    agreement = np.sign(signal.views[RESIDUAL]) * np.sign(previous)
+    signal.persistence += (agreement - signal.persistence) / 512
+    return True
+
+
+@part
+def absorb(signal: Record, value: float, faulty: bool, learn: bool, settings: Record) -> None:
+    """Learn the reading that was just judged. Without `learn`, only the cycle's phase moves on."""
+    cycle, width = signal.cycle, signal.high - signal.low
+    if learn and signal.age >= SETTLED:
+        for by in range(BY_CYCLE):
+            error = min(abs(value - signal.forecasts[by]), 2 * width)
+            signal.errors[by] += (error - signal.errors[by]) / min(signal.age - SETTLED + 1, 1024)
+        fit = cycle.period > 0 and _learn_residual(signal, value, signal.residual.recent[1])
+        for view in range(READING + 1, VIEWS if fit else RESIDUAL):
+            if envelopes.observe(signal.envelopes[view], signal.views[view]):
+                draw(signal, view, settings)
+    if signal.age >= SETTLED:
+        period = cycle.period
+        kept = signal.forecasts[BY_CYCLE] if period and faulty and not learn else _tamed(signal, value)
+        cycles.remember(cycle, kept, FAR * (width if width > 0 else signal.resolution), learn)
+        if cycle.period != period and not cycles.is_akin(period, cycle.period):
+            _forget_residuals(signal)
+    if learn:
+        _learn_range(signal, value, settings)
+        signal.age += 1

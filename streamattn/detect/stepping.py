@@ -1,0 +1,247 @@
+"""One reading's way through a detector: the rules judge it, an incident may follow, and it is learned."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamattn import limits
+from streamattn.detect import counters, encoder, flatline, levels, order, shapes, signal
+from streamattn.detect.clock import CLOCK, is_regular, tick
+from streamattn.detect.cycles import MAX_PERIOD
+from streamattn.detect.envelopes import BLOCK, CAUTION, DOWN, UP
+from streamattn.detect.records import Record, clip, part, record
+from streamattn.tpa.layout import ZERO, Memory, census, fits, lean, split
+
+LARGEST = 1e140  # so that sums of squares stay finite
+QUIET = BLOCK  # readings that end an incident: by then a lasting change is part of the envelopes
+LONGEST_PROGRAM = 300  # readings for which a wrong step's incident waits for the order to resume
+WORDS_SETTLE = 200  # readings with no new word, after which one is news
+
+# A row of the table that `advance` fills: it reads the first two, and writes the rest.
+VALUE, TS, CELLS, SCORE, EXPECTED, NEWS = range(6)
+ROW = 6
+# Rules, after the views of `signal`.
+STUCK, ORDER, NEW_WORD, LIMIT = range(signal.VIEWS, signal.VIEWS + 4)
+# Bits of news.
+RESOLVED, OPENED, OCCURRED = 1, 2, 4
+# CELLS holds a bit for each unpredicted column, then this one, then the frame's first column.
+ATTENDED = 1 << encoder.ACTIVE
+PLACE_SHIFT = encoder.ACTIVE + 1
+
+SETTINGS = record(
+    caution=CAUTION,
+    patience=float,  # times the longest run of one value
+    evidence=float,  # against a change of step
+    ignored=(int, 2),  # [UP, DOWN]
+    min_deviation=float,
+    low=float,
+    high=float,
+    stale=bool,  # the limits have yet to follow these
+)
+INCIDENT = record(is_open=bool, rule=int, hold=int)
+STATE = record(
+    steps=int,
+    words=bool,
+    vocabulary=int,
+    last_new_word=int,
+    measured=float,  # the last value, or a counter's last rise
+    occurred=int,  # a bit for each shape that the last reading completed
+    settings=SETTINGS,
+    incident=INCIDENT,
+    clock=CLOCK,
+    counter=counters.COUNTER,
+    flatline=flatline.FLATLINE,
+    encoder=encoder.ENCODER,
+    levels=levels.LEVELS,
+    order=order.ORDER,
+    signal=signal.SIGNAL,
+    series=(float, limits.HISTORY),  # rings, for teaching
+    times=(float, limits.HISTORY),
+)
+
+
+@part
+def _series(state: Record, value: float, learn: bool) -> tuple[float, float]:
+    """What the models see of this value, and what they expected of it in its own terms."""
+    counter, clock, model = state.counter, state.clock, state.signal
+    was_counting, total = counter.counting, counter.total
+    rise = math.nan if state.words else counters.count(counter, value, state.steps == 0)
+    if counter.counting != was_counting:
+        signal.begin(model)
+        state.levels.known = state.levels.reversals = state.order.known = 0
+    signal.forecast(model, clock.missing, clock.broken, state.words, learn)
+    if counter.counting and math.isnan(rise):
+        return (model.expected if model.age else 0.0), value
+
+    measured = rise if counter.counting else value
+    if model.age == 0:
+        model.expected = measured
+    change, state.measured = abs(measured - state.measured), measured
+    if change > 0 and model.age > 1 and learn:
+        model.resolution = min(model.resolution, change) if model.resolution else change
+    if counter.counting:
+        return counters.per_beat(rise, clock, model.expected), total + model.expected * (1 + clock.missing)
+    return value, model.expected
+
+
+@part
+def _judge_order(state: Record, memory: Memory, value: float, learn: bool) -> float:
+    model, symbol = state.signal, levels.NONE
+    if state.clock.broken:
+        state.order.known = 0
+    if not state.words:
+        on_change = not is_regular(state.clock)
+        symbol = levels.settle(state.levels, value, model.high - model.low, on_change, model.age, learn)
+    elif state.flatline.run == 1:
+        symbol = int(value)
+    if symbol == levels.NONE:
+        return 0.0
+    wrongness = order.change(state.order, memory, symbol, learn) / state.settings.evidence
+    if not state.words:
+        surplus = value - state.levels.height[state.order.due]
+        if state.settings.ignored[UP if surplus > 0 else DOWN] or abs(surplus) < state.settings.min_deviation:
+            return 0.0
+    # A rare branch is no cause for a raised score.
+    return float(wrongness if wrongness >= 1 else wrongness / 2)
+
+
+@part
+def _is_new_word(state: Record, word: float, learn: bool) -> bool:
+    if word < state.vocabulary:
+        return False
+    settled = state.steps - state.last_new_word >= WORDS_SETTLE
+    if learn:
+        state.vocabulary, state.last_new_word = int(word) + 1, state.steps
+    return bool(settled)
+
+
+@part
+def _judge(state: Record, memory: Memory, value: float, series: float, learn: bool) -> tuple[float, int]:
+    """The largest excess, and the rule that found it."""
+    model, settings = state.signal, state.settings
+    worst = signal.judge(model, series, state.clock, state.words, settings)
+    rule = model.worst
+    new_level = worst >= 1 and not state.words and not model.low <= series <= model.high
+    stuck = flatline.stuckness(state.flatline, value, new_level, settings.patience, learn)
+    wrong = _judge_order(state, memory, series, learn)
+    if model.age >= signal.WARMUP:
+        if wrong > worst and not new_level:
+            worst, rule = wrong, ORDER
+        if stuck > min(worst, 1.0):
+            worst, rule = max(stuck, worst), STUCK
+    if state.words:
+        if _is_new_word(state, value, learn):
+            worst, rule = max(worst, 2.0), NEW_WORD
+    elif not settings.low <= value <= settings.high:
+        worst, rule = max(worst, 2.0), LIMIT
+    return worst, rule
+
+
+@part
+def _track(state: Record, worst: float, rule: int) -> int:
+    """Open, prolong or resolve the incident, and return the news."""
+    incident, news = state.incident, 0
+    if worst >= 1:
+        # A limit that the user set is never hidden by a lesser incident.
+        if not incident.is_open or (rule == LIMIT and incident.rule > signal.SLOW and incident.rule != LIMIT):
+            news = OPENED | RESOLVED * incident.is_open
+            incident.is_open, incident.rule = True, rule
+        incident.hold = max(incident.hold, QUIET)
+        if state.signal.troubled and state.signal.calm == 0:  # the same fault may come round again
+            incident.hold = max(incident.hold, state.signal.cycle.period + 2)
+    elif incident.is_open:
+        incident.hold -= 1
+        # One wrong step leaves the next few out of context too, however long they take to come.
+        unsettled = incident.rule == ORDER and state.order.since_broken < 3
+        if incident.hold <= (-LONGEST_PROGRAM if unsettled else 0):
+            incident.is_open, news = False, RESOLVED
+    return news
+
+
+@part
+def _perceive(state: Record, memory: Memory, series: float, learn: bool) -> int:
+    model, grid = state.signal, state.encoder
+    if state.words:
+        place, expected = encoder.ACTIVE * int(series), encoder.ACTIVE * int(model.expected)
+    else:
+        if learn and model.age:
+            encoder.calibrate(grid, series, model.low, model.high)
+        place, expected = (
+            encoder.place_of(grid, series, model.low),
+            encoder.place_of(grid, model.expected, model.low),
+        )
+    place, expected = min(max(place, 0), encoder.PLACES - 1), min(max(expected, 0), encoder.PLACES - 1)
+    return place << PLACE_SHIFT | encoder.perceive(grid, memory, place, expected, learn)
+
+
+@part
+def _take(
+    state: Record, sequences: Memory, changes: Memory, sought: Record, row: Record, learn: bool
+) -> None:
+    model, value = state.signal, clip(row[VALUE], -LARGEST, LARGEST)
+    tick(state.clock, clip(row[TS], -LARGEST, LARGEST), state.steps == 0)
+    series, expected = _series(state, value, learn)
+    cells = _perceive(state, sequences, series, learn)
+    worst, rule = _judge(state, changes, value, series, learn)
+    news = _track(state, worst, rule)
+    if rule == ORDER and worst >= 1 and not state.counter.counting:
+        expected = state.order.due if state.words else state.levels.height[state.order.due]
+    # A stuck sensor says nothing about the process.
+    signal.absorb(model, series, worst >= 1, learn and not (rule == STUCK and worst >= 1), state.settings)
+
+    state.occurred = 0
+    for index in range(len(sought)):
+        state.occurred |= shapes.follow(sought[index], series) << index
+        cells |= ATTENDED * sought[index].attended
+    state.series[state.steps % limits.HISTORY], state.times[state.steps % limits.HISTORY] = series, row[TS]
+    state.steps += 1
+    row[CELLS], row[EXPECTED], row[NEWS] = cells, expected, news | OCCURRED * (state.occurred != 0)
+    row[SCORE] = 0.5 * worst**3 if worst < 1 else 1 - 0.5 / worst
+
+
+@lean
+def advance(
+    states: Record,
+    sequences: Memory,
+    changes: Memory,
+    sought: Record,
+    table: NDArray[np.float64],
+    learn: bool,
+) -> int:
+    """Take rows, and return how many. It stops after one with news, or before one that needs more memory."""
+    state = states[0]
+    if state.settings.stale:
+        state.settings.stale = False
+        for view in range(signal.VIEWS):
+            signal.draw(state.signal, view, state.settings)
+    for done in range(len(table)):
+        room = fits(split(sequences), ZERO + 1, ZERO + encoder.ACTIVE)
+        if learn and not (room and fits(split(changes), ZERO + order.DEPTH, ZERO + order.DEPTH)):
+            return done
+        _take(state, sequences, changes, sought, table[done], learn)
+        if table[done, NEWS]:
+            return done + 1
+    return len(table)
+
+
+def is_sound(states: Record, sequences: Memory, changes: Memory, sought: Record) -> bool:
+    """Whether all that the kernels use as an index or a divisor is in range."""
+    if len(states) != 1:
+        return False
+    state = states[0]
+    model, known = state.signal, state.order.known
+    counts = state.steps, model.age, model.cycle.slots, model.cyclic_for, *model.envelopes["blocks"].tolist()
+    return bool(
+        (census(sequences)["columns"], census(changes)["columns"]) == (encoder.SIZE, order.COLUMNS)
+        and min(counts) >= 0
+        and 0 <= model.cycle.period <= MAX_PERIOD
+        and 0 <= state.levels.current < levels.SYMBOLS
+        and 0 <= state.levels.known <= levels.SYMBOLS
+        and 0 <= state.order.due < levels.SYMBOLS
+        and 0 <= known <= order.DEPTH
+        and all(
+            cell // levels.SYMBOLS == lag for lag, cell in enumerate(state.order.context[:known].tolist())
+        )
+        and all(0 < shape.length <= shapes.POINTS and shape.stride > 0 for shape in sought)
+    )

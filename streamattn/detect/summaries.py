@@ -1,0 +1,57 @@
+"""Says in a sentence why an incident opened."""
+
+from streamattn.detect import signal, stepping
+from streamattn.detect.envelopes import DOWN, UP
+from streamattn.detect.records import Record
+from streamattn.events import Cause
+
+RESOLVED = "back to normal, or the change has lasted and is the new normal"
+
+
+def explain(state: Record, value: float | str, expected: float | str) -> tuple[Cause, str]:
+    """The cause and summary of the incident that the last reading opened."""
+    rule, model, settings = state.incident.rule, state.signal, state.settings
+    series = model.views[signal.READING]
+    # Enough digits to tell the ends of the range apart, however large the offset.
+    digits = next((n for n in range(4, 16) if abs(model.high) <= 10 ** (n - 3) * (model.high - model.low)), 8)
+
+    def show(reading: float | str) -> str:
+        return (
+            repr(reading)
+            if isinstance(reading, str)
+            else f"{reading:,.{max(digits, 6 * (abs(reading) >= 1e3))}g}"
+        )
+
+    if rule == stepping.LIMIT:
+        if float(value) > settings.high:
+            return "range", f"{show(value)} is above the limit of {show(settings.high)}"
+        return "range", f"{show(value)} is below the limit of {show(settings.low)}"
+    if rule == stepping.STUCK:
+        run, longest = state.flatline.run, state.flatline.longest
+        return "stuck", f"it has read {show(value)} {run:,} times in a row; until now, {longest:,} at most"
+    if rule == stepping.NEW_WORD:
+        return "pattern", f"the state {show(value)} has never been seen before"
+
+    subject = show(value)
+    if state.counter.counting:
+        subject, expected = f"a rise of {show(series)}", model.expected
+    if rule == stepping.ORDER:
+        return "pattern", f"{subject} is out of order: after these steps, {show(expected)} usually comes next"
+    usual = f"the usual range of {show(model.low)} to {show(model.high)}"
+    if not state.words and not model.low <= series <= model.high:
+        far = (
+            rule == signal.READING
+            or max(series - model.high, model.low - series) > (model.high - model.low) / 4
+        )
+        if far or rule <= signal.SLOW:
+            early = " (still warming up)" * (model.age <= signal.WARMUP)
+            return "range", f"{subject} is {'above' if series > model.high else 'below'} {usual}{early}"
+    if rule >= signal.RESIDUAL:
+        cycle = f"its cycle of {model.cycle.period:,} readings"
+        return "pattern", f"{subject} breaks {cycle}: {show(expected)} was expected at this point"
+    if rule == signal.JUMP:
+        return "pattern", f"it jumped to {subject} from about {show(expected)}, further than it has before"
+    if rule == signal.ACTIVITY:
+        return "pattern", f"it is moving about {('more', 'less')[model.way]} than it has before"
+    side = {UP: "high", DOWN: "low"}[model.way]
+    return "pattern", f"it has stayed {side} for longer than it has before, and now reads {subject}"
