@@ -42,17 +42,7 @@ _LINE_PROTOCOL = re.compile(
 class TopicReader:
     """Reads the messages of one topic. `own` says that it is readings/<stream>."""
 
-    __slots__ = (
-        "bare_path",
-        "bare_ruling",
-        "conditional",
-        "own",
-        "policy",
-        "rules",
-        "stream",
-        "topic",
-        "usual",
-    )
+    __slots__ = ("bare_ruling", "conditional", "own", "policy", "rules", "stream", "topic", "usual")
 
     def __init__(self, topic: str, stream: str, rules: Sequence[Rule], *, own: bool) -> None:
         self.topic, self.own = topic, own
@@ -66,12 +56,13 @@ class TopicReader:
         self.stream = fill_levels(policy.stream, topic) if policy.stream else stream
 
         # A bare value is named by its topic: the last level, or the one before a closing `state` or `value`.
-        names = stream.removesuffix("/state").removesuffix("/value").rpartition("/")
-        self.bare_path = f"{escape(names[2])}.value"
-        self.bare_ruling = rule_on(policy, self.bare_path)
+        name = stream.removesuffix("/state").removesuffix("/value").rpartition("/")[2]
+        bare_path = f"{escape(name)}.value"
+        self.bare_ruling = rule_on(policy, bare_path)
         if own or named or (policy.ignoring and not policy.ignoring.table.ignore):
+            # It was sent to us, or asked for, so only the user's rules may skip it.
             theirs = policy_of(tuple(rule for rule in policy.rules if not rule.shipped))
-            skip, _, hints = rule_on(theirs, self.bare_path)
+            skip, _, hints = rule_on(theirs, bare_path)
             self.bare_ruling = Ruling(skip, not own, hints if own else self.bare_ruling.hints)
 
         skip, _, hints = self.bare_ruling
