@@ -23,6 +23,7 @@ from typing import Any
 
 import msgpack
 import msgspec
+from platformdirs import user_cache_path
 
 SAMPLES = Path(__file__).parent.parent / "tests" / "wire"
 PREFIX = "streamattn/"
@@ -199,16 +200,15 @@ def main() -> None:
     import atheris
 
     # numba's cache ignores the bounds setting, so these kernels must not share one with ordinary runs.
-    scratch = tempfile.TemporaryDirectory()
-    os.environ |= {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": scratch.name}
+    cache = user_cache_path("streamattn") / "bounds-checked"
+    os.environ |= {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(cache)}
     # numba can't compile instrumented bytecode, so the guidance stops short of the kernels.
     with atheris.instrument_imports(include=["streamattn.wire"]):
         import streamattn.wire  # noqa: F401
     subject, inputs = Subject(), seeds()
-    corpus = Path(scratch.name, "corpus")
-    corpus.mkdir()
+    corpus = tempfile.TemporaryDirectory()
     for number, data in enumerate(inputs):
-        (corpus / str(number)).write_bytes(data)
+        Path(corpus.name, str(number)).write_bytes(data)
         subject.take(data)  # Compiling happens here, before the timeout applies.
     subject.counts.clear()
     channels = [f"{PREFIX}{channel}/".encode() for channel in ("frames", "readings", "feedback", "control")]
@@ -227,10 +227,10 @@ def main() -> None:
         subject.take(data)
         if subject.counts["inputs"] == arguments.runs:  # libFuzzer never returns, so clean up here.
             print(", ".join(f"{count:,} {name}" for name, count in subject.counts.most_common()), flush=True)
-            scratch.cleanup()
+            corpus.cleanup()
             os._exit(0)
 
-    flags = [f"-seed={arguments.seed}", "-max_len=8192", "-timeout=60", "-verbosity=0", str(corpus)]
+    flags = [f"-seed={arguments.seed}", "-max_len=8192", "-timeout=60", "-verbosity=0", corpus.name]
     atheris.Setup([sys.argv[0], *flags], take, custom_mutator=mutate)
     atheris.Fuzz()
 
