@@ -44,7 +44,7 @@ def explain(state: Record, value: float | str, expected: float | str) -> tuple[C
             or max(series - model.high, model.low - series) > (model.high - model.low) / 4
         )
         if far or rule <= signal.SLOW:
-            early = " (still warming up)" * (model.age <= signal.WARMUP)
+            early = " (still warming up)" if model.age <= signal.WARMUP else ""
             return "range", f"{subject} is {'above' if series > model.high else 'below'} {usual}{early}"
     if rule >= signal.RESIDUAL:
         cycle = f"its cycle of {model.cycle.period:,} readings"
