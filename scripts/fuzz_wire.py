@@ -139,7 +139,7 @@ class Subject:
         from streamattn.wire import Decoder
 
         self.decoder = Decoder(PREFIX, RULES)
-        self.new_hub = lambda: Hub(Settings(max_streams=2_000, stream_memory_mb=2))
+        self.new_hub = lambda: Hub(Settings(max_streams=2_000, stream_memory_mb=4))
         self.hub = self.new_hub()
         self.counts: Counter[str] = Counter()
 
