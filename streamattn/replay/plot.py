@@ -76,6 +76,8 @@ class _Trace:
             axes[0].plot(x, y, color=colour, linewidth=0.6, label=label, drawstyle=style, zorder=layer)
         if self._words:
             axes[0].set_yticks(range(len(self._words)), list(map(printable, self._words)), parse_math=False)
+        else:
+            axes[0].ticklabel_format(axis="y", useOffset=False)
         axes[1].fill_between(ts / unit, score, color=_INK, linewidth=0.6)
         axes[1].set(ylabel="score", ylim=(0, 1.05))
         for panel in axes:

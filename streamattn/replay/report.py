@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import tzinfo
 
 from streamattn.events import Alert, Errors, Output, Rejected, Reply
-from streamattn.mistakes import duration, printable
+from streamattn.mistakes import UserError, duration, printable
 from streamattn.replay.notes import Notes
 from streamattn.replay.writers import clock_time
 
@@ -44,6 +44,12 @@ class Report:
                     self._latest[output.id] = (output, None)
                     if len(self._latest) > _INCIDENTS_SHOWN:
                         del self._latest[next(iter(self._latest))]
+                case Rejected(
+                    reason="internal"
+                ):  # The service carries on, but a replay with a hole misleads.
+                    raise UserError(
+                        f"streamattn failed on {output.subject}: {output.detail}. Please report it."
+                    )
                 case Rejected():
                     self.notes.count("Rejected", f"{output.subject}: {output.detail.removesuffix('.')}")
                 case Reply(error=str(error)):

@@ -30,7 +30,8 @@ async def overhear(url, topic_filter, action):
         async for message in messages:
             if message.topic.value == "end":
                 break
-            heard.append((message.topic.value, json.loads(message.payload)))
+            if not message.retain:
+                heard.append((message.topic.value, json.loads(message.payload)))
     return result, heard
 
 
