@@ -1,5 +1,6 @@
 """Commands that read and write files: replay, publish and record."""
 
+import gc
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
@@ -80,7 +81,7 @@ def replay(
     _tell([*_notes(sources), *notes])
     print("\n".join(tables))
     if state:
-        print(printable(f"\nThe models are saved. Go on from them with: streamattn serve --state {state}"))
+        print(f"\nThe models are saved. To use them: streamattn serve --state {printable(str(state))}")
 
 
 def publish(
@@ -149,6 +150,8 @@ def _read(files: list[Path], options: "Options", settings: "Settings") -> list["
     from streamattn.replay.progress import progress
     from streamattn.replay.sources import read_sources
 
+    # Rows make many short-lived lists and no cycles. Collecting as usual takes a third of the time.
+    gc.set_threshold(200_000)
     with progress("Reading"):
         return read_sources(files, options, settings)
 
