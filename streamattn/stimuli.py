@@ -5,9 +5,10 @@
 (1000, 64, 5)
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import product
+from functools import cached_property
+from itertools import chain, product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,7 @@ BURST_TARGET = 36  # the burst in the middle of the grid
 BACKGROUND, TARGET, NOVEL = 0, 1, 2  # the sequences of `frequent_feature`
 
 Frames = list[list[int]]
+Raster = NDArray[np.bool_]  # [step, column]
 
 
 @dataclass(frozen=True)
@@ -36,23 +38,30 @@ class Show:
             running[start : start + len(self.sequences[sequence])] = True
         return running
 
-    def sequence_error(self, errors: Frames, of: Collection[int], columns: set[int] | None = None) -> float:
-        """The paper's measure: the share of these sequences' activations that were error cells.
+    @cached_property
+    def _activations(self) -> NDArray[np.int64]:
+        """Rows of steps, columns and sequences. A play's first frame is left out, as it starts at random."""
+        cells = [np.argwhere(raster(frames[1:])) for frames in self.sequences]
+        counts = [len(cells[sequence]) for sequence, _ in self.plays]
+        sequences, starts = np.repeat(self.plays, counts, axis=0).T
+        offsets, columns = np.concatenate([cells[sequence] for sequence, _ in self.plays]).T
+        rows = np.array([starts + 1 + offsets, columns, sequences])
+        rows = rows[:, rows[0] < len(self.frames)]
+        return rows[:, raster(self.frames)[rows[0], rows[1]]]
 
-        A play's first frame is left out, as it starts at random. `columns` narrows it to those.
-        """
-        wrong = total = 0
-        for sequence, start in self.plays:
-            if sequence in of:
-                for step, frame in zip(
-                    range(start + 1, len(errors)), self.sequences[sequence][1:], strict=False
-                ):
-                    counted = set(self.frames[step]).intersection(
-                        frame, frame if columns is None else columns
-                    )
-                    total += len(counted)
-                    wrong += len(counted.intersection(errors[step]))
-        return wrong / total if total else float("nan")
+    def sequence_error(
+        self, errors: Raster, of: Iterable[int], columns: Iterable[int] = range(COLUMNS)
+    ) -> float:
+        """The paper's measure: the share of these sequences' activations that were error cells."""
+        steps, active, sequences = self._activations
+        counted = np.isin(sequences, list(of)) & np.isin(active, list(columns))
+        return float(errors[steps[counted], active[counted]].mean()) if counted.any() else float("nan")
+
+
+def raster(frames: Frames) -> Raster:
+    on = np.zeros((len(frames), COLUMNS), np.bool_)
+    on[np.repeat(np.arange(len(frames)), list(map(len, frames))), list(chain.from_iterable(frames))] = True
+    return on
 
 
 def _mix(steps: int, sequences: list[Frames], plays: list[tuple[int, int]]) -> Show:

@@ -15,6 +15,7 @@ from streamattn.tpa.prediction import CONNECTED, FULL, adapt, close_frame, open_
 from streamattn.tpa.storage import (
     add_segment,
     count_bits,
+    credit,
     excite_all,
     free_bundle,
     link,
@@ -38,7 +39,7 @@ class Rule(NamedTuple):
 
 class AttentionCells(NamedTuple):
     permanence: NDArray[np.int8]  # [column, segment, axon]; 0 is no synapse
-    segments: NDArray[np.uint8]  # [column] -> how many are in use
+    segments: NDArray[np.int8]  # [column] -> how many are in use
     firing: Flags  # [column], scratch
 
 
@@ -55,23 +56,22 @@ def _bind(parts: Parts, cells: AttentionCells, rule: Rule, column: int, axons: I
     """Lines 1 to 8, for an attention cell that was silent while its column was active."""
     best, overlap = NONE, rule.match - 1
     for segment in range(cells.segments[column]):
-        if (heard := _heard(cells.permanence[column, segment], axons, ZERO + 1)) > overlap:
+        heard = _heard(cells.permanence[column, segment], axons, ZERO + 1)
+        if heard > overlap:
             best, overlap = segment, heard
     if best == NONE:
-        best = int(ZERO + cells.segments[column])
+        best = cells.segments[column]
         if best < cells.permanence.shape[1]:
             cells.segments[column] += 1
         else:
-            best = random_below(parts.header, best)
+            best = random_below(parts.header, cells.permanence.shape[1])
         for axon in range(cells.permanence.shape[2]):
             cells.permanence[column, best, axon] = 0
     permanence, held = cells.permanence[column, best], 0
     for synapse in permanence:
         held += synapse > 0
-    wanted, left = (
-        min(rule.new_synapses, rule.most_synapses - held),
-        len(axons) - _heard(permanence, axons, ZERO + 1),
-    )
+    wanted = min(rule.new_synapses, rule.most_synapses - held)
+    left = len(axons) - _heard(permanence, axons, ZERO + 1)
     for axon in axons:
         if permanence[axon] == 0:
             if wanted >= left or random_below(parts.header, left) < wanted:
@@ -116,77 +116,83 @@ def _predict(parts: Parts, rule: Rule, firing: Flags, learn: bool, closest: Indi
     for place in range(excite_all(parts, none, NO)):
         index = ZERO + parts.touched[place]
         bundle = parts.bundles[index]
+        excited = ZERO + bundle["excited"]
+        bundle["excited"] = 0
+        if count_bits(excited) < min(rule.match, bundle["need"]):
+            continue
         segment = parts.segments[bundle["first"]]
         column = parts.columns[segment["column"]]
-        heard = ZERO + (bundle["excited"] & segment["connected"])
-        bundle["excited"] = 0
+        heard = excited & segment["connected"]
         overlap = count_bits(heard)
-        if column["on"] and overlap >= rule.match and overlap > column["rank"]:
+        if column["on"] and overlap >= min(rule.match, segment["need"]) and overlap > column["rank"]:
             column["rank"], column["heir"] = overlap, segment["cell"]
             closest[segment["column"]] = index
-        if overlap < rule.activation:
+        if overlap < segment["need"]:
             continue
         if column["on"]:
             column["predicted"] |= 1 << int(segment["cell"])
-            column["familiar"] |= not _is_inhibited(parts, bundle, heard, firing)
+            column["familiar"] = column["familiar"] or not _is_inhibited(parts, bundle, heard, firing)
+            if learn:
+                credit(parts.header, bundle)
         change = rule.increment if column["on"] else -rule.decrement
         if learn and not adapt(parts.header, bundle, segment, heard, change, ZERO):
             free_bundle(parts, index)
 
 
 @inner
-def _winner(parts: Parts, place: int, column: int, index: int) -> int:
-    """The previous frame's winner at this place, or NONE if bundle `index` on `column` may not grow to it."""
-    source = parts.previous[place]
-    cell = source * parts.header["cells"] + parts.columns[source]["winner"]
-    bundle = parts.bundles[index]
-    for slot in range(bundle["size"]):
-        if bundle["source"][slot] == cell and parts.segments[bundle["first"]]["connected"] >> slot & 1:
-            return NONE
-    return NONE if source == column else int(cell)
+def _candidates(parts: Parts, column: int, index: int, found: Indices) -> int:
+    """List and count the previous winners that bundle `index` (or a new one) on `column` may grow to."""
+    count = 0
+    for place in range(parts.header["previous"]):
+        source = parts.previous[place]
+        cell, allowed = source * parts.header["cells"] + parts.columns[source]["winner"], source != column
+        if index != NONE:
+            bundle = parts.bundles[index]
+            for slot in range(bundle["size"]):
+                if (
+                    bundle["source"][slot] == cell
+                    and parts.segments[bundle["first"]]["connected"] >> slot & 1
+                ):
+                    allowed = False
+        found[count] = cell
+        count += allowed
+    return count
 
 
 @inner
-def _add_synapses(parts: Parts, rule: Rule, column: int, index: int, wanted: int) -> None:
+def _add_synapses(parts: Parts, rule: Rule, index: int, found: Indices, count: int, wanted: int) -> None:
     bundle = parts.bundles[index]
     segment = parts.segments[bundle["first"]]
-    wanted, left = min(wanted, rule.most_synapses - count_bits(ZERO + segment["connected"])), ZERO
-    for place in range(parts.header["previous"]):
-        left += _winner(parts, ZERO + place, column, index) != NONE
-    for place in range(parts.header["previous"]):
-        cell = _winner(parts, ZERO + place, column, index)
-        if cell == NONE:
-            continue
-        if wanted >= left or random_below(parts.header, left) < wanted:
+    wanted = min(wanted, rule.most_synapses - count_bits(ZERO + segment["connected"]))
+    for place in range(count):
+        if wanted >= count - place or random_below(parts.header, count - place) < wanted:
             slot = ZERO
             while segment["connected"] >> slot & 1:
                 slot += 1
             if slot < bundle["size"]:
                 unlink(parts, index, slot)
-            link(parts, index, slot, cell)
+            link(parts, index, slot, found[place])
             segment["connected"] |= 1 << int(slot)
             segment["permanence"][slot] = rule.initial
             wanted -= 1
-        left -= 1
+    segment["need"] = bundle["need"] = parts.header["need"][count_bits(ZERO + segment["connected"])]
 
 
 @inner
-def _grow(parts: Parts, rule: Rule, active: Indices, closest: Indices) -> None:
+def _grow(parts: Parts, rule: Rule, active: Indices, closest: Indices, found: Indices) -> None:
     """Lines 1 to 8. Matching segments grow first, as making a new one may recycle them."""
     for column in active:
         state = parts.columns[column]
         if not state["predicted"] and state["rank"] != NONE:
-            _add_synapses(parts, rule, column, closest[column], rule.new_synapses - state["rank"])
+            count = _candidates(parts, column, closest[column], found)
+            _add_synapses(parts, rule, closest[column], found, count, rule.new_synapses - state["rank"])
     for column in active:
-        state, candidates = parts.columns[column], 0
-        if state["rank"] != NONE:
-            continue
-        for place in range(parts.header["previous"]):
-            candidates += parts.previous[place] != column
-        if candidates >= rule.activation:  # With fewer, the segment could never fire.
+        state = parts.columns[column]
+        count = _candidates(parts, column, ZERO + NONE, found) if state["rank"] == NONE else 0
+        if count:
             index = new_bundle(parts, ZERO + 1)
             add_segment(parts, parts.bundles[index], column, state["heir"], rule.initial)
-            _add_synapses(parts, rule, column, index, rule.new_synapses)
+            _add_synapses(parts, rule, index, found, count, rule.new_synapses)
 
 
 class Call(NamedTuple):
@@ -206,12 +212,16 @@ def take(
     call: Call,
     bits: Indices,
     bounds: Indices,
-    closest: Indices,
+    scratch: Indices,
     unpredicted: Flags,
     attended: Flags,
 ) -> int:
-    """Step through frames until the memory is out of room. Returns how many were taken."""
+    """Step through frames until the memory is out of room. Returns how many were taken.
+
+    `scratch` has two items for each column.
+    """
     parts = split(memory)
+    closest, found = scratch[: len(parts.columns)], scratch[len(parts.columns) :]
     for frame in range(len(bounds) - 1):
         active = bits[bounds[frame] : bounds[frame + 1]]
         if call.learn and not fits(parts, len(active), len(active)):
@@ -226,6 +236,6 @@ def take(
             if column["heir"] == NONE:
                 column["heir"] = random_below(parts.header, ZERO + parts.header["cells"])
         if call.learn:
-            _grow(parts, call.prediction, active, closest)
+            _grow(parts, call.prediction, active, closest, found)
         close_frame(parts, active)
     return len(bounds) - 1

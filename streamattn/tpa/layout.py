@@ -39,6 +39,7 @@ YES: Any = np.True_
 
 # These kernels never allocate, and counting references to their arrays would double their cost.
 lean = kernel(_nrt=False, error_model="numpy")
+# `inner` ones compile faster, but only kernels may call them: from Python, they crash.
 inner = kernel(
     _nrt=False, error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True
 )
@@ -84,7 +85,16 @@ COLUMN = np.dtype(
         ("familiar", "i1"),
     ]
 )
-CELL = np.dtype([("first", "i4"), ("segments", "i4")])  # the head of its chain; how many it owns
+CELL = np.dtype(
+    [
+        ("first", "i4"),  # link on its chain of listeners
+        ("segments", "i4"),  # how many it owns
+        (
+            "cursor",
+            "i4",
+        ),  # scratch, unrelated to this cell: the next link of one chain that is being followed
+    ]
+)
 BUNDLE = np.dtype(
     [
         ("excited", "i4"),  # a bit for each slot whose source is active
@@ -138,7 +148,7 @@ class Parts(NamedTuple):
     segments: Table
 
 
-def _split(memory: Memory) -> Parts:
+def parts_of(memory: Memory) -> Parts:
     header = memory[:_HEADER].view(HEADER)[0]
     pools = memory[_HEADER:_FRONT].view(POOL)
     previous = _FRONT + header["columns"] * _COLUMN
@@ -159,7 +169,7 @@ def _split(memory: Memory) -> Parts:
     )
 
 
-split = kernel(inline="always")(_split)  # numba cannot return a tuple that holds records
+split = kernel(inline="always")(parts_of)  # numba cannot return a tuple that holds records
 
 
 def _size(columns: int, cells: int, context: int, bundles: int, segments: int) -> int:
@@ -211,7 +221,7 @@ def new_memory(
     header["need"] = [min(n, threshold or max(4, math.ceil(n / 2))) for n in range(SLOTS + 1)]
     header["random"] = np.random.SeedSequence(seed).generate_state(1)[0] % (MODULUS - 1) + 1
     header["lead"] = NONE
-    parts = _split(memory)
+    parts = parts_of(memory)
     parts.cells["first"] = parts.bundle_pool["free"] = parts.segment_pool["free"] = NONE
     parts.bundle_pool["limit"] = 8 + int(share * (bundles - 8))
     parts.segment_pool["limit"] = columns + int(share * (segments - columns))
@@ -236,7 +246,7 @@ def has_room(memory: Memory, active: int) -> bool:
 
 def grow(memory: Memory, active: int, bundles: int = 1) -> Memory:
     """A copy with room for a frame of this many columns, in this many bundles."""
-    old = _split(memory)
+    old = parts_of(memory)
 
     def capacity(pool: Any, wanted: int, least: int) -> int:
         wanted += int(pool["live"])
@@ -250,27 +260,27 @@ def grow(memory: Memory, active: int, bundles: int = 1) -> Memory:
     kept = len(memory) - old.touched.nbytes - old.segments.nbytes
     grown[:kept] = memory[:kept]
     grown[_HEADER:_FRONT].view(POOL)["capacity"] = bundles, segments
-    _split(grown).segments.view(np.uint8)[: old.segments.nbytes] = old.segments.view(np.uint8)
+    parts_of(grown).segments.view(np.uint8)[: old.segments.nbytes] = old.segments.view(np.uint8)
     return grown
 
 
-@inner
+@lean
 def missing(memory: Memory) -> int:
     """How many columns were firmly predicted for the last frame, and stayed off."""
     return int(memory[:_HEADER].view(HEADER)[0]["missing"])
 
 
 def census(memory: Memory) -> dict[str, int]:
-    parts = _split(memory)
+    parts = parts_of(memory)
     return {
         "columns": int(parts.header["columns"]),
-        "bundles": int(parts.bundle_pool["live"]),
+        "cells": int(parts.header["cells"]),
         "segments": int(parts.segment_pool["live"]),
     }
 
 
 def previous_frame(memory: Memory) -> Indices:
-    parts = _split(memory)
+    parts = parts_of(memory)
     return parts.previous[: parts.header["previous"]].astype(np.int64)
 
 
@@ -308,7 +318,7 @@ def is_sound(memory: Memory) -> bool:
         if column["on"] or not 0 <= column["winner"] < header["cells"]:
             return False
     for place in range(header["previous"]):
-        if not 0 <= previous[place] < len(columns):
+        if not (previous[place - 1] if place else NONE) < previous[place] < len(columns):
             return False
 
     # Chains can't share a link, as each link names its source; so a count is enough to catch a cycle.

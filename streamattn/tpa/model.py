@@ -154,10 +154,10 @@ class TPA:
             return self._step_as_run(active, feedback, teach, learn)
         # The kernel checks order and range, as that is cheaper there.
         try:
-            frame: Any = np.ascontiguousarray(active)
+            frame: Any = np.asarray(active)
         except ValueError:
             frame = np.empty(0)
-        if frame.dtype is not _INT64 or frame.ndim != 1 or not frame.flags.writeable:
+        if frame.dtype is not _INT64 or frame.ndim != 1 or not frame.flags.carray:
             frame = np.array(tidy(active, self.columns), np.int64)
         while True:
             count, missing = _take_one(self._memory, frame, bool(learn), self._errors)

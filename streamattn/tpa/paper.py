@@ -37,15 +37,17 @@ class PaperTPA(TPA):
     A code needs only 2 of its axons to be on. `missing` is always 0.
     """
 
-    prediction_rule, attention_rule = PREDICTION, ATTENTION
-
     def __init__(self, columns: int, seed: int) -> None:
-        fewest = self.prediction_rule.activation
+        least = PREDICTION.activation
         self._adopt(
-            layout.new_memory(columns, seed=seed, cells=CELLS, fewest=fewest, bundles=1 << 15), MAX_BYTES
+            layout.new_memory(
+                columns, seed=seed, cells=CELLS, threshold=least, fewest=least, bundles=1 << 15
+            ),
+            MAX_BYTES,
         )
         permanence = np.zeros((columns, ATTENTION_SEGMENTS, AXONS), np.int8)
-        self._cells = AttentionCells(permanence, np.zeros(columns, np.uint8), np.zeros(columns, np.bool_))
+        self._cells = AttentionCells(permanence, np.zeros(columns, np.int8), np.zeros(columns, np.bool_))
+        self._scratch = np.empty(2 * columns, np.int64)
         self._feedback: tuple[Axons, bool] = (), False  # of the last step, and whether it was taught
 
     @property
@@ -64,9 +66,9 @@ class PaperTPA(TPA):
         while done < steps:
             lagging, taught = self._feedback
             end = steps if self._feedback == (axons, teach) else done + 1
-            call = Call(self.prediction_rule, self.attention_rule, np.array(lagging, np.int64), taught, learn)
+            call = Call(PREDICTION, ATTENTION, np.array(lagging, np.int64), taught, learn)
             part = bounds[done : end + 1]
-            taken = take(self._memory, self._cells, call, bits, part, self._errors, unpredicted, attended)
+            taken = take(self._memory, self._cells, call, bits, part, self._scratch, unpredicted, attended)
             done += taken
             if taken:
                 self._feedback = axons, teach
@@ -88,9 +90,11 @@ class PaperTPA(TPA):
         saved = unseal(PAPER_LABEL, data, _Saved)
         memory = layout.load_memory(saved.memory)
         tpa = cls(layout.census(memory)["columns"], 0)
+        if layout.census(memory)["cells"] != CELLS:
+            raise ValueError("The saved model is not the paper's. Restore another copy, or start afresh.")
         tpa._memory = memory
         permanence, segments, _ = tpa._cells
         permanence[:] = np.frombuffer(saved.permanence, np.int8).reshape(permanence.shape)
-        segments[:] = np.frombuffer(saved.segments, np.uint8).clip(max=ATTENTION_SEGMENTS)
+        segments[:] = np.frombuffer(saved.segments, np.int8).clip(0, ATTENTION_SEGMENTS)
         tpa._feedback = tuple(tidy(saved.axons, AXONS, "axon")), saved.taught
         return tpa

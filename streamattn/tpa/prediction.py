@@ -43,6 +43,7 @@ from streamattn.tpa.layout import (
 from streamattn.tpa.storage import (
     add_segment,
     count_bits,
+    credit,
     excite_all,
     free_bundle,
     free_segment,
@@ -53,7 +54,6 @@ from streamattn.tpa.storage import (
 
 # Permanences, in hundredths.
 CONNECTED, INITIAL, GAIN, FULL = 50, 55, 10, 100
-MOST_HITS = 1_000
 MERGE_DEPTH = 4  # steps for which a context is always kept apart
 
 
@@ -138,9 +138,7 @@ def _fire(parts: Parts, index: int, excited: int, learn: bool) -> tuple[int, int
     if bundle["first"] == NONE:
         free_bundle(parts, index)
     elif learn and right and 2 * right >= fired:
-        bundle["hits"] = min(MOST_HITS, bundle["hits"] + 1)
-        bundle["recent"] = True
-        header["proven"] += bundle["hits"] == PROVEN
+        credit(header, bundle)
     return fired, right
 
 
@@ -234,6 +232,7 @@ def step(memory: Memory, active: Indices, context: Indices, learn: bool, errors:
             confident |= proven and fired > 0
             if right > most_right:
                 lead, most_right = index, right
+    header["lead"] = lead if lead != NONE and parts.bundles[lead]["size"] else NONE
     missed = ZERO
     for index in active:
         missed += not columns[index]["predicted"]
@@ -259,7 +258,6 @@ def step(memory: Memory, active: Indices, context: Indices, learn: bool, errors:
         _grow_bundle(parts, active, context, missed, min(depth + 1, MERGE_DEPTH) if parting else 0)
 
     close_frame(parts, active)
-    header["lead"] = lead
     if len(active):
         header["confusion"] += (count / len(active) - header["confusion"]) / 16
     return count

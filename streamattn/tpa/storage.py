@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from streamattn.tpa.layout import MODULUS, NONE, PROVEN, SLOT_BITS, SLOT_MASK, ZERO, Indices, Parts, inner
+from streamattn.tpa.layout import MODULUS, NONE, PROVEN, SLOT_BITS, SLOT_MASK, Indices, Parts, inner
+
+MOST_HITS = 1_000
 
 
 @inner
@@ -14,20 +16,6 @@ def count_bits(bits: int) -> int:
 
 
 @inner
-def _excite(parts: Parts, cell: int, touched: int) -> int:
-    """Tell the bundles that listen to this cell. Returns how many are now listed in `parts.touched`."""
-    at = parts.cells[cell]["first"]
-    while at != NONE:
-        bundle, slot = parts.bundles[at >> SLOT_BITS], at & SLOT_MASK
-        if not bundle["excited"]:
-            parts.touched[touched] = at >> SLOT_BITS
-            touched += 1
-        bundle["excited"] |= 1 << slot
-        at = bundle["next"][slot]
-    return touched
-
-
-@inner
 def random_below(header: Any, bound: int) -> int:
     state = int(header["random"]) * 48_271 % MODULUS
     header["random"] = state
@@ -36,17 +24,37 @@ def random_below(header: Any, bound: int) -> int:
 
 @inner
 def excite_all(parts: Parts, context: Indices, as_if_bursting: bool) -> int:
-    """Excite from the previous frame's active cells, and the context. The caller clears what it touches."""
-    cells, touched = parts.header["cells"], ZERO
+    """Tell the bundles that listen to the previous frame's active cells, or to the context.
+
+    Returns how many are listed in `parts.touched`. The caller clears their `excited`.
+    """
+    cells, per_column, chains, touched = parts.cells, parts.header["cells"], 0, 0
     for place in range(parts.header["previous"]):
         column = parts.previous[place]
         active = -1 if as_if_bursting else parts.columns[column]["active"]
-        for cell in range(cells):
-            if active >> cell & 1:
-                touched = _excite(parts, column * cells + cell, touched)
+        for cell in range(per_column):
+            first = cells[column * per_column + cell]["first"]
+            cells[chains]["cursor"] = first
+            chains += (active >> cell & 1) & (first != NONE)
     for extra in context:
-        touched = _excite(parts, len(parts.columns) * cells + extra, touched)
-    return int(touched)
+        first = cells[len(parts.columns) * per_column + extra]["first"]
+        cells[chains]["cursor"] = first
+        chains += first != NONE
+
+    # One link of each chain in turn, so that their cache misses overlap.
+    while chains:
+        unfinished = 0
+        for chain in range(chains):
+            at = cells[chain]["cursor"]
+            bundle, slot = parts.bundles[at >> SLOT_BITS], at & SLOT_MASK
+            if not bundle["excited"]:
+                parts.touched[touched] = at >> SLOT_BITS
+                touched += 1
+            bundle["excited"] |= 1 << slot
+            cells[unfinished]["cursor"] = bundle["next"][slot]
+            unfinished += bundle["next"][slot] != NONE
+        chains = unfinished
+    return touched
 
 
 @inner
@@ -114,10 +122,20 @@ def free_bundle(parts: Parts, index: int) -> None:
     for slot in range(bundle["size"]):
         unlink(parts, index, slot)
     parts.header["proven"] -= bundle["hits"] >= PROVEN
+    if parts.header["lead"] == index:
+        parts.header["lead"] = NONE
     bundle["size"] = 0
     bundle["first"] = pool["free"]
     pool["free"] = index
     pool["live"] -= 1
+
+
+@inner
+def credit(header: Any, bundle: Any) -> None:
+    """Count a hit, which shields the bundle from recycling."""
+    bundle["hits"] = min(MOST_HITS, bundle["hits"] + 1)
+    bundle["recent"] = True
+    header["proven"] += bundle["hits"] == PROVEN
 
 
 @inner
