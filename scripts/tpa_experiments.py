@@ -15,7 +15,7 @@ class Size:
     test: int
 
 
-FULL = Size(train=150_000, test=10_000)
+FULL = Size(train=150_000, test=10_000)  # the paper's
 QUICK = Size(train=30_000, test=3_000)
 
 
@@ -147,7 +147,7 @@ def relearning(seed: int, noise_steps: int) -> dict[str, float]:
     rng = np.random.default_rng([seed, 4])
 
     def random_frames(count: int) -> np.ndarray:
-        return np.sort(rng.random((count, COLUMNS)).argpartition(6)[:, :6])
+        return np.sort(rng.integers(COLUMNS - 5, size=(count, 6))) + np.arange(6)
 
     tpa, old, new = TPA(COLUMNS, seed), random_frames(20), random_frames(20)
     new[:10] = old[:10]

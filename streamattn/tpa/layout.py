@@ -61,6 +61,7 @@ HEADER = np.dtype(
         ("lead", "i4"),  # the bundle that predicted most of them, or NONE
         ("missing", "i4"),  # how many columns were firmly predicted, and stayed off
         ("proven", "i4"),  # bundles
+        ("borrowed", "i4"),  # steps for which predictions still come from another context's cells
         ("hand", "i4"),  # where the search for a bundle to recycle goes on
     ]
 )

@@ -54,6 +54,7 @@ from streamattn.tpa.storage import (
 
 # Permanences, in hundredths.
 CONNECTED, INITIAL, GAIN, FULL = 50, 55, 10, 100
+BORROWED = 2  # steps after a parting that run on the old context's cells, where being right earns nothing
 MERGE_DEPTH = 4  # steps for which a context is always kept apart
 
 
@@ -121,7 +122,7 @@ def _fire(parts: Parts, index: int, excited: int, learn: bool) -> tuple[int, int
             elif bundle["streak"] == FIRM and column["missed_at"] != header["clock"]:
                 column["missed_at"] = header["clock"]
                 header["missing"] += 1
-            if learn:
+            if learn and not (column["on"] and header["borrowed"]):
                 if_active, if_silent = (GAIN, -int(header["decay"])) if column["on"] else (-int(penalty), 0)
                 survives = adapt(header, bundle, segment, excited, if_active, if_silent)
         if survives:
@@ -137,13 +138,13 @@ def _fire(parts: Parts, index: int, excited: int, learn: bool) -> tuple[int, int
         bundle["streak"] = min(FIRM, bundle["streak"] + 1) if 2 * right > fired else 0
     if bundle["first"] == NONE:
         free_bundle(parts, index)
-    elif learn and right and 2 * right >= fired:
+    elif learn and not header["borrowed"] and right and 2 * right >= fired:
         credit(header, bundle)
     return fired, right
 
 
 @inner
-def _recall(parts: Parts, context: Indices, may_merge: bool) -> tuple[int, bool]:
+def _recall(parts: Parts, context: Indices, may_merge: bool, learn: bool) -> tuple[int, bool]:
     """Mark the unpredicted columns that have followed the previous frame in some other context.
 
     Returns their number, and whether they were sent to the cells that they already have after a join.
@@ -151,7 +152,7 @@ def _recall(parts: Parts, context: Indices, may_merge: bool) -> tuple[int, bool]
     familiar, merged = 0, False
     for place in range(excite_all(parts, context, YES)):
         bundle = parts.bundles[parts.touched[place]]
-        excited = bundle["excited"]
+        excited, found = bundle["excited"], False
         bundle["excited"] = 0
         at = bundle["first"] if count_bits(excited) >= bundle["need"] else NONE
         while at != NONE:
@@ -160,12 +161,15 @@ def _recall(parts: Parts, context: Indices, may_merge: bool) -> tuple[int, bool]
             fires = count_bits(excited & segment["connected"]) >= segment["need"]
             if fires and column["on"] and not column["predicted"]:
                 familiar += not column["familiar"]
-                column["familiar"] = True
+                column["familiar"] = found = True
                 if may_merge and bundle["join"] and bundle["hits"] > column["rank"]:
                     column["rank"] = bundle["hits"]
                     column["heir"] = segment["cell"]
                     merged = True
             at = segment["next"]
+        # Never confirmed where it grew, it belongs to this context: it was learned on borrowed cells.
+        if learn and found and bundle["hits"] == 0 and bundle["depth"] == 0:
+            free_bundle(parts, ZERO + parts.touched[place])
     return familiar, merged
 
 
@@ -241,11 +245,12 @@ def step(memory: Memory, active: Indices, context: Indices, learn: bool, errors:
     # a loop for ever, as one wholly surprising frame a lap. So it is no surprise, and it ends at a join.
     familiar, merged = 0, False
     if missed and 2 * missed >= len(active) and parent != NONE and header["cells"] > 1:
-        familiar, merged = _recall(parts, context, depth >= MERGE_DEPTH)
+        familiar, merged = _recall(parts, context, depth >= MERGE_DEPTH, learn)
     parting = familiar > 0 and 2 * familiar >= missed and not merged
     if learn and parting and depth == 0:
         parts.bundles[parent]["join"] = True
 
+    header["borrowed"] = BORROWED if parting else max(0, header["borrowed"] - 1)
     count = 0
     for index in active:
         column = columns[index]

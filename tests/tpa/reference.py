@@ -121,7 +121,7 @@ class Memory:
         self.dice, self.store, self.cells = Dice(seed), store, cells
         self.active, self.winners, self.lead = [], [], None
         self.confusion, self.clock = 0.0, 0
-        self.merges = 0
+        self.borrowed = self.merges = 0
 
     def firing(self, cells):
         for bundle in self.store.listening(cells):
@@ -157,8 +157,11 @@ class Memory:
         familiar, joins, depth = set(), {}, parent.depth if parent else 0
         if missed and len(missed) >= len(frame) / 2 and parent and self.cells > 1:
             burst = [(column, cell) for column, _ in self.winners for cell in range(self.cells)]
-            for bundle, fired in self.firing(burst + context):
-                for segment in (segment for segment in fired if segment.column in missed):
+            for bundle, fired in list(self.firing(burst + context)):
+                recalled = [segment for segment in fired if segment.column in missed]
+                if learn and recalled and bundle.hits == bundle.depth == 0:
+                    self.store.remove(bundle)
+                for segment in recalled:
                     familiar.add(segment.column)
                     if bundle.join and depth >= 4:
                         joins.setdefault(segment.column, []).append((bundle.hits, segment.cell))
@@ -166,6 +169,7 @@ class Memory:
         parting = familiar and len(familiar) >= len(missed) / 2 and not joins
         if learn and parting and depth == 0:
             parent.join = True
+        self.borrowed = 2 if parting else max(0, self.borrowed - 1)
 
         known = claims | joins
         winners = {
@@ -199,13 +203,15 @@ class Memory:
     def reinforce(self, bundle, fired, right, cells):
         penalty = 0 if self.confusion > 0.5 and bundle.hits >= 2 else 3
         for segment in fired:
+            if self.borrowed and segment in right:
+                continue
             pruned = segment.change(cells, 10, -1) if segment in right else segment.change(cells, -penalty, 0)
             if pruned and len(segment.synapses) < 3:
                 bundle.segments.remove(segment)
         bundle.streak = min(12, bundle.streak + 1) if len(right) > len(fired) / 2 else 0
         if not bundle.segments:
             self.store.remove(bundle)
-        elif len(right) >= len(fired) / 2:
+        elif not self.borrowed and len(right) >= len(fired) / 2:
             bundle.credit()
 
     def least_used(self, column):
