@@ -7,7 +7,7 @@ demo: .venv/has-vision
 	$(BIN)/streamattn demo $(ARGS)
 
 test: .venv/has-dev
-	$(BIN)/python -m streamattn.pipeline.warm_up
+	$(BIN)/python -c 'from streamattn.pipeline.warm_up import warm_up; warm_up()'
 	$(BIN)/pytest -n 3 -rs $(ARGS)
 
 lint: .venv/has-dev
