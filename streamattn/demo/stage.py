@@ -33,6 +33,7 @@ async def perform(seconds: float | None, stop: asyncio.Event) -> None:
         # Built without the environment, which may name a real broker's login or real state.
         settings = Settings.model_construct(
             broker=SecretStr(f"mqtt://127.0.0.1:{port}"),
+            protocol="3.1.1",
             http=f"127.0.0.1:{_free_port()}",
             state=folder / "state",
             templates=folder / "templates" if find_spec("PIL") else None,

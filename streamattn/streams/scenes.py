@@ -1,6 +1,7 @@
 """What is where in an image, as a sparse frame.
 
-Columns are hashed from names and places alone, so adding a template changes the meaning of none.
+Columns are hashed from names and places alone, so adding a template changes the meaning of none. Places are
+cells of staggered grids, so a small shift changes few columns.
 """
 
 import hashlib
@@ -9,29 +10,24 @@ from collections.abc import Iterable
 from streamattn.events import Found
 
 SIZE = 2_048
-_GRIDS = 8
+_GRIDS = 32
+_OBJECT_GRIDS = (0, _GRIDS // 2)
 
 
 def scene_columns(objects: list[Found]) -> list[int]:
-    # Surprise counts only active columns, so an absence needs columns of its own: those of the whole cast.
-    cast = sorted(found.name for found in objects)
-    return sorted(
-        {_column(cast, bit) for bit in range(_GRIDS + 2 * len(cast))}.union(object_columns(objects))
-    )
+    # Most columns stand for the whole arrangement. Were each one object's, a missing object would activate
+    # nothing to be surprised by, and those that never move would be context enough to predict any order.
+    arrangement = {_column(grid, sorted(_place(found, grid) for found in objects)) for grid in range(_GRIDS)}
+    return sorted(arrangement | object_columns(objects))
 
 
 def object_columns(objects: Iterable[Found]) -> set[int]:
-    """One column from each of several staggered grids, so that a small shift changes few of them."""
-    return {
-        _column(
-            found.name,
-            grid,
-            int(found.row / found.height + grid / _GRIDS),
-            int(found.col / found.width + (3 * grid % _GRIDS) / _GRIDS),
-        )
-        for found in objects
-        for grid in range(_GRIDS)
-    }
+    return {_column(grid, _place(found, grid)) for found in objects for grid in _OBJECT_GRIDS}
+
+
+def _place(found: Found, grid: int) -> tuple[str, int, int]:
+    down, right = grid / _GRIDS, 13 * grid % _GRIDS / _GRIDS
+    return found.name, int(found.row / found.height + down), int(found.col / found.width + right)
 
 
 def _column(*key: object) -> int:
