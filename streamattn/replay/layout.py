@@ -213,7 +213,7 @@ def _key_columns(
     columns: dict[str, list[str]], texts: set[str], main: str | None, times: list[tuple[str, ...]]
 ) -> list[str]:
     """Columns that are named like keys, and others if they explain why times repeat."""
-    keys, spare = [], []
+    keys, spare = list[str](), list[str]()
     before_main = set(takewhile(lambda name: name != main, columns)) if main else set()
     for name, cells in columns.items():
         is_text, varies = name in texts, len(set(cells)) > 1

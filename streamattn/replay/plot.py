@@ -1,5 +1,6 @@
 """The picture of a replay. However long it runs, each stream is held as a fixed number of buckets."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import tzinfo
@@ -172,7 +173,9 @@ class Plot:
             axes = part.subplots(len(shape), sharex=True, height_ratios=shape)
             axes[0].set_title(printable(name)[-90:], loc="left", parse_math=False)
             every[name].draw(axes, self._alerts[name], zone)
-        figure.savefig(path, dpi=110)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph")  # A letter that the font lacks is drawn as a box.
+            figure.savefig(path, dpi=110)
 
     def _heights(self, name: str) -> list[float]:
         if name in self._traces:

@@ -38,6 +38,8 @@ class Targets(NamedTuple):
             taken.add(path.resolve())
         for path in filter(None, (self.out, self.alerts)):
             check_format(path)
+        if self.state and self.state.is_file():
+            raise UserError(f"{self.state} is a file. Give --state the service's state folder, or a new one.")
         if self.plot:
             require_extra("plot", "--plot")
             if self.plot.suffix.lower() not in (".png", ".svg", ".pdf"):

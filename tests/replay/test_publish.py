@@ -6,7 +6,7 @@ import sys
 import time
 
 import pytest
-from harness import Process, Service, wait_for
+from harness import Mosquitto, Process, Service, wait_for
 
 from streamattn.client import Client
 from streamattn.mistakes import UserError
@@ -19,6 +19,15 @@ T0 = 1773480000.0
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch):
     monkeypatch.setattr(publish, "_QUIET_SECONDS", 0.4)
+
+
+@pytest.fixture(scope="module")
+def served(need, tmp_path_factory):
+    """The address of a broker with a service. Each test keeps to streams of its own."""
+    need("mosquitto")
+    folder = tmp_path_factory.mktemp("served")
+    with Mosquitto(folder) as broker, Service(folder, broker.url):
+        yield broker.url
 
 
 async def overhear(url, topic_filter, action):
@@ -35,9 +44,9 @@ async def overhear(url, topic_filter, action):
     return result, heard
 
 
-async def test_live_errors_equal_replayed_ones(cli, replayed, fridge, mosquitto, service):
+async def test_live_errors_equal_replayed_ones(cli, replayed, fridge, served):
     result, heard = await overhear(
-        mosquitto.url, "streamattn/errors/#", lambda: cli("publish", fridge, "--broker", mosquitto.url)
+        served, "streamattn/errors/#", lambda: cli("publish", fridge, "--broker", served)
     )
     assert "Published 700 messages to fridge" in result.stdout
     assert [{"stream": topic.split("/")[-1], **body} for topic, body in heard] == replayed(fridge)
@@ -52,24 +61,22 @@ async def test_without_a_service_it_stops_at_its_window(cli, fridge, mosquitto, 
     assert [body["ts"] for _, body in heard] == [T0 + 60 * step for step in range(500)]
 
 
-def test_rejected_rows_are_counted(cli, fridge, mosquitto, service, tmp_path):
+def test_rejected_rows_are_counted(cli, fridge, served, tmp_path):
     sizes = [64, 128, 64, 128]
-    frames = tmp_path / "fridge.jsonl"
+    frames = tmp_path / "taken.jsonl"
     frames.write_text("".join(json.dumps({"active": [1], "size": size}) + "\n" for size in sizes))
     with pytest.raises(UserError, match="rejected 2 of 4 messages"):
-        cli("publish", frames, "--broker", mosquitto.url)
+        cli("publish", frames, "--broker", served)
     with pytest.raises(UserError, match=r"Stopped\. The service rejected 500 of 500"):
-        cli("publish", fridge, "--broker", mosquitto.url)
+        cli("publish", fridge, "--stream", "taken", "--broker", served)
 
 
-async def test_a_recording_is_paced_and_never_sent_to_devices(cli, mosquitto, service, tmp_path):
+async def test_a_recording_is_paced_and_never_sent_to_devices(cli, served, tmp_path):
     messages = [("plant/oven", b"180"), ("streamattn/control/plant/oven", b'{"op": "set", "high": 200}')] * 3
     path = tmp_path / "today.jsonl"
     path.write_bytes(b"".join(recorded_line(T0 + n, *message, False) for n, message in enumerate(messages)))
     began = time.monotonic()
-    _, heard = await overhear(
-        mosquitto.url, "#", lambda: cli("publish", path, "--broker", mosquitto.url, "--rate", 10)
-    )
+    _, heard = await overhear(served, "#", lambda: cli("publish", path, "--broker", served, "--rate", 10))
     assert time.monotonic() - began >= 0.5
     inputs = [
         (topic, body) for topic, body in heard if topic.split("/")[1] in ("readings", "control", "oven")
@@ -85,11 +92,11 @@ class Recording(Process):
         return "Recording to" in self.log
 
 
-async def test_a_recording_replays_as_it_was_served(replayed, mosquitto, service, tmp_path):
+async def test_a_recording_replays_as_it_was_served(replayed, served, tmp_path):
     out = tmp_path / "today.jsonl"
     command = [sys.executable, "-m", "streamattn", "record", "streamattn/frames/#", "+/frames/press"]
-    with Recording([*command, "--out", str(out), "--broker", mosquitto.url], tmp_path / "record.log"):
-        async with Client(mosquitto.url) as client, client.listen("errors") as errors:
+    with Recording([*command, "--out", str(out), "--broker", served], tmp_path / "record.log"):
+        async with Client(served) as client, client.listen("errors") as errors:
             live = []
             for step in range(30):
                 if step == 10:
