@@ -21,5 +21,5 @@ replacements:
   - source: { kind: StatefulSet, name: worker, fieldPath: spec.replicas }
     targets:
       - select: { kind: StatefulSet, name: worker }
-        fieldPaths: ["spec.template.spec.containers.0.env.[name=STREAMATTN_PARTITION].value"]
+        fieldPaths: [spec.template.spec.containers.0.args.2]
         options: { delimiter: /, index: 1 }

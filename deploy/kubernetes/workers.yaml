@@ -18,12 +18,11 @@ spec:
       containers:
         - name: streamattn
           image: streamattn
-          args: [worker]
+          args: [worker, --partition, $(POD_INDEX)/N]
           env:
             - name: POD_INDEX
               valueFrom:
                 fieldRef: { fieldPath: "metadata.labels['apps.kubernetes.io/pod-index']" }
-            - { name: STREAMATTN_PARTITION, value: $(POD_INDEX)/N }
           # One process uses one core. Raise the memory together with the setting memory_mb.
           resources:
             requests: { cpu: "1", memory: 1536Mi }

@@ -70,8 +70,8 @@ def test_a_gateway_and_workers_carry_on_without_one_server(servers, addresses, b
         broker.tap("operator", "streamattn/errors/#", "streamattn/status/#") as operator,
         broker.tap("sensor") as sensor,
         broker.service(tmp_path, verb="gateway", **settings),
-        broker.service(tmp_path / "0", verb="worker", partition="0/2", **settings),
-        broker.service(tmp_path / "1", verb="worker", partition="1/2", **settings),
+        broker.service(tmp_path / "0", "--partition", "0/2", verb="worker", **settings),
+        broker.service(tmp_path / "1", "--partition", "1/2", verb="worker", **settings),
     ):
         online = {("streamattn/status", b"online"), ("streamattn/status/1", b"online")}
         wait_for(lambda: online <= set(operator.heard))
