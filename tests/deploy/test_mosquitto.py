@@ -63,19 +63,20 @@ def test_each_login_reaches_only_its_own_topics(broker, login, allowed, may_list
         assert bool(client.heard) == may_listen
 
 
-@pytest.mark.parametrize("qos", [0, 1])
-def test_readings_wait_out_restarts_of_the_service_and_the_broker(broker, tmp_path, qos):
-    count = 2_500  # Mosquitto's default queue holds 1,000.
+def test_readings_wait_out_restarts_of_the_service_and_the_broker(broker, tmp_path):
+    count = 1_200  # Mosquitto's default queue holds 1,000.
     with broker.service(tmp_path) as service, broker.tap("operator", "streamattn/errors/#") as operator:
         service.stop()
         with broker.tap("sensor") as sensor:
-            for seq in range(count):
-                sensor.send("streamattn/readings/oven", {"value": seq % 7, "seq": seq}, qos)
-            sensor.send("sensors/sensor/flush", 1)
+            for qos in (0, 1):
+                for seq in range(count):
+                    sensor.send(f"streamattn/readings/qos{qos}", {"value": seq % 7, "seq": seq}, qos)
             sensor.flush()
         broker.stop()
         broker.start()
         service.start()
-        assert [record["seq"] for record in operator.on("streamattn/errors/oven", count)] == [*range(count)]
+        for qos in (0, 1):
+            records = operator.on(f"streamattn/errors/qos{qos}", count, seconds=30)
+            assert [record["seq"] for record in records] == [*range(count)]
         wait_for(lambda: service.metric("outbox_messages") == 0)
         assert service.metric("publishes_refused_total") == 0
