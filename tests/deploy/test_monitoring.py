@@ -115,7 +115,7 @@ def test_faults_sent_over_mqtt_reach_the_rules_and_every_panel(broker, deploy, s
         )
         sensor.send("streamattn/frames/bad", "{")
         for seq in (0, 5):
-            sensor.send("sensors/lossy", {"value": 1, "seq": seq})
+            sensor.send("streamattn/readings/lossy", {"value": 1, "seq": seq})
         expected = {
             ("StreamattnIncident", AWKWARD),
             ("StreamattnMessagesRejected", None),
