@@ -11,9 +11,11 @@ from msgspec import Struct, field
 
 WARMUP = 64  # steps
 HORIZON = 4_096  # steps for which a peak counts, at most
+YOUNG = 512  # steps at which the slopes are doubled, as a short past has not shown its extremes
 QUIET = 16  # steps under the threshold that end an incident
 LONGEST = 256  # steps after which an incident is the new normal
 MARGINS = (0.15, 0.12, 0.08)  # the least rise that alerts: of one frame, about 4 frames and about 16
+SLOPES = (1.5, 0.5, 0.25)  # and more for each unit of ceiling, as a restless stream has longer tails
 RECURRENCES = (3, 8, 8)  # incidents within the horizon that make such a peak normal
 HEADROOM = {"low": 2.0, "normal": 1.0, "high": 0.5}
 
@@ -34,19 +36,19 @@ class Gauge(Struct, array_like=True):
     open_for: int = 0  # steps; 0 while there is no incident
     quiet_for: int = 0
 
-    def read(self, surprise: float, learn: bool) -> float:
-        """Take one step's surprise, and return its score. `open_for` then tells if an incident is open."""
+    def read(self, surprise: float, glitch: bool, learn: bool) -> float:
+        """Take one step's surprise, and return its score. `open_for` then tells if an incident is open.
+
+        A `glitch` counts only by adding up with others.
+        """
         self.short = short = self.short + (surprise - self.short) / 4
         self.long = long = self.long + (surprise - self.long) / 16
         ceilings, score = self.ceilings, 0.0
         if surprise > ceilings[0] or short > ceilings[1] or long > ceilings[2]:
-            rise = max(
-                (view - ceiling) / (margin + ceiling / 4)
-                for view, ceiling, margin in zip((surprise, short, long), ceilings, MARGINS, strict=True)
-            )
-            score = min(1.0, rise / HEADROOM[self.sensitivity] / 2)
-            if score >= 0.5 and not self.open_for:
-                self._end_stretch(self.calm)
+            views = zip((0.0 if glitch else surprise, short, long), ceilings, MARGINS, SLOPES, strict=True)
+            doubt = 1 + YOUNG / max(WARMUP, self.age)
+            rise = max((view - top) / (margin + slope * doubt * top) for view, top, margin, slope in views)
+            score = min(1.0, max(0.0, rise) / HEADROOM[self.sensitivity] / 2)
         if learn:
             self.age += 1
             peaks = self.peaks
@@ -81,8 +83,10 @@ class Gauge(Struct, array_like=True):
         horizon = min(HORIZON, self.age // 2)
         self.ends = self.age + max(8, horizon // 8)
         self.calm = [peaks for peaks in self.calm if peaks[0] > self.age - horizon]
-        self.incidents = [peaks for peaks in self.incidents if peaks[0] > self.age - horizon]
-        self.ceilings = self._ceiling(0), self._ceiling(1), self._ceiling(2)
+        self.incidents = [peaks for peaks in self.incidents if peaks[0] > self.age - HORIZON]
+        # What one normal frame does to the slower views is normal too.
+        frame = self._ceiling(0)
+        self.ceilings = frame, max(frame / 4, self._ceiling(1)), max(frame / 16, self._ceiling(2))
 
     def _ceiling(self, view: int) -> float:
         if self.age < WARMUP:

@@ -4,7 +4,6 @@ from array import array
 from collections.abc import Sequence
 from typing import Any, Self
 
-import numpy as np
 from msgspec import Struct
 
 from streamattn import limits
@@ -13,6 +12,7 @@ from streamattn.detect.verdicts import Finding, Verdict
 from streamattn.tpa import TPA
 from streamattn.tpa.attention import Attention, SavedPresentations
 from streamattn.tpa.frames import Frames, Tape, pack
+from streamattn.tpa.layout import Indices
 from streamattn.tpa.model import MAX_BYTES
 from streamattn.tpa.snapshot import seal, unseal
 
@@ -113,7 +113,8 @@ class FrameDetector:
         progress = self._progress
         # An object that vanishes turns nothing on, so what is missing counts as much as what is unpredicted.
         wrong = (len(errors) + missing) / (active + missing) if missing else surprise
-        score = progress.gauge.read(wrong, progress.learning)
+        glitch = missing <= 1 and len(errors) <= 1 and active > 4  # one bit strayed, dropped out or moved
+        score = progress.gauge.read(wrong, glitch, progress.learning)
         alerts: tuple[Finding, ...] = ()
         if progress.opened is None:
             if progress.gauge.open_for:
@@ -130,19 +131,21 @@ class FrameDetector:
         progress.steps += 1
         return Verdict(errors, [], surprise, score, None, alerts)
 
-    def _let_through(self, previous: Any, frames: Frames, verdicts: list[Verdict], first: int) -> None:
+    def _let_through(self, previous: Indices, frames: Frames, verdicts: list[Verdict], first: int) -> None:
         names = tuple(self._progress.attended)
         flags, heard = self._attention.attend(names, previous, frames)
-        for at in np.flatnonzero(heard).tolist():
-            verdict, span, codes = verdicts[at], slice(*frames.bounds[at : at + 2]), int(heard[at])
-            verdict.attended = frames.bits[span][flags[span]].tolist()
-            verdict.errors = sorted({*verdict.errors, *verdict.attended})
-            occurring = [
-                name for i, name in enumerate(names) if codes >> i & 1 and self._occurs(name, first + at)
-            ]
+        if not heard.any():
+            return
+        for step, (verdict, attended, codes) in enumerate(
+            zip(verdicts, frames.lists(flags), heard.tolist(), strict=True), first
+        ):
+            if not codes:
+                continue
+            verdict.attended, verdict.errors = attended, sorted({*verdict.errors, *attended})
+            occurring = [name for i, name in enumerate(names) if codes >> i & 1 and self._occurs(name, step)]
             if occurring:  # One notice, as its id derives from the step.
                 summary = f"the attended pattern {' and '.join(map(repr, occurring))} is occurring"
-                verdict.alerts += (Finding("notice", "attention", first + at, summary),)
+                verdict.alerts += (Finding("notice", "attention", step, summary),)
 
     def _occurs(self, name: str, step: int) -> bool:
         """Count one sighting of a motif. True once an occurrence, when over half of it has passed."""

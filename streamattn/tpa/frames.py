@@ -18,19 +18,16 @@ class Frames(NamedTuple):
     bits: Indices  # each frame's columns in turn, sorted and unique
     bounds: Indices  # frame i is bits[bounds[i] : bounds[i + 1]]
 
-    @classmethod
-    def single(cls, active: Indices) -> Self:
-        return cls(active, np.array([0, len(active)]))
-
     def counts(self, chosen: Flags) -> Indices:
         """How many bits of each frame are chosen."""
-        return np.diff(np.searchsorted(np.flatnonzero(chosen), self.bounds))
+        before = chosen.nonzero()[0].searchsorted(self.bounds)
+        return before[1:] - before[:-1]
 
     def lists(self, chosen: Flags) -> list[list[int]]:
         """The chosen bits of each frame."""
-        places = np.flatnonzero(chosen)
+        [places] = chosen.nonzero()
         bits = self.bits[places].tolist()
-        return [bits[start:end] for start, end in pairwise(np.searchsorted(places, self.bounds).tolist())]
+        return [bits[start:end] for start, end in pairwise(places.searchsorted(self.bounds).tolist())]
 
 
 @inner

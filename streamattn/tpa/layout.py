@@ -280,9 +280,14 @@ def census(memory: Memory) -> dict[str, int]:
     }
 
 
-def previous_frame(memory: Memory) -> Indices:
-    parts = parts_of(memory)
-    return parts.previous[: parts.header["previous"]].astype(np.int64)
+@lean
+def copy_previous(memory: Memory, active: Indices) -> int:
+    """Write the last frame's columns to the front of `active`, and return their number."""
+    header = memory[:_HEADER].view(HEADER)[0]
+    previous = memory[_FRONT + header["columns"] * _COLUMN :][: 4 * header["previous"]].view(np.int32)
+    for place in range(len(previous)):
+        active[place] = previous[place]
+    return len(previous)
 
 
 def load_memory(data: bytes | memoryview) -> Memory:
@@ -334,13 +339,15 @@ def is_sound(memory: Memory) -> bool:
             live += 1
             proven += bundle["hits"] >= PROVEN
             at = bundle["first"]
+            if at == NONE or bundle["hits"] < 0:
+                return False
             while at != NONE:
                 if not 0 <= at < len(seen) or seen[at]:
                     return False
                 segment = segments[at]
                 if segment["column"] >= len(columns) or not 0 <= segment["cell"] < header["cells"]:
                     return False
-                if segment["connected"] >> bundle["size"] or bundle["hits"] < 0:
+                if segment["connected"] >> bundle["size"]:
                     return False
                 seen[at] = 1
                 owned += 1

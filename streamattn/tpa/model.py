@@ -59,6 +59,10 @@ class _Saved(Struct, array_like=True):
     lesson: tuple[Axons, tuple[bytes, bytes]] | None
 
 
+def as_axons(code: Iterable[int]) -> Axons:
+    return tuple(tidy(code, AXONS, "axon"))
+
+
 @lean
 def _take_one(memory: Memory, active: Indices, learn: bool, errors: Indices) -> tuple[int, int]:
     if not is_tidy(active, len(errors)):
@@ -116,7 +120,7 @@ class TPA:
         self.columns = layout.census(memory)["columns"]
         self.max_bytes = int(max_bytes)
         self._memory = memory
-        self._errors = np.empty(self.columns, np.int64)
+        self._scratch = np.empty(self.columns, np.int64)
         self._attention: Attention[Axons] = Attention(self.columns, self.max_bytes // 4)
         self._lesson: tuple[Axons, Tape] | None = None  # the presentation under way
 
@@ -129,12 +133,12 @@ class TPA:
 
     @property
     def nbytes(self) -> int:
-        return self._memory.nbytes + self._errors.nbytes + self._attention.nbytes
+        return self._memory.nbytes + self._scratch.nbytes + self._attention.nbytes
 
     @property
     def previous(self) -> Indices:
         """The active columns of the last frame."""
-        return layout.previous_frame(self._memory)
+        return self._scratch[: layout.copy_previous(self._memory, self._scratch)].copy()
 
     @property
     def segments(self) -> int:
@@ -150,8 +154,10 @@ class TPA:
         union of several. With `teach`, it is bound to the frames instead: a run of such steps is one
         presentation. `learn` governs sequence learning alone.
         """
-        if self._lesson or type(feedback) is not tuple or feedback:
+        if teach or self._lesson:
             return self._step_as_run(active, feedback, teach, learn)
+        if (type(feedback) is not tuple or feedback) and (on := self._codes_on(as_axons(feedback))):
+            return self._step_attending(active, on, learn)
         # The kernel checks order and range, as that is cheaper there.
         try:
             frame: Any = np.asarray(active)
@@ -160,15 +166,26 @@ class TPA:
         if frame.dtype is not _INT64 or frame.ndim != 1 or not frame.flags.carray:
             frame = np.array(tidy(active, self.columns), np.int64)
         while True:
-            count, missing = _take_one(self._memory, frame, bool(learn), self._errors)
+            count, missing = _take_one(self._memory, frame, bool(learn), self._scratch)
             if count > 0:
-                return Step(self._errors[:count].tolist(), [], count / len(frame), missing)
+                return Step(self._scratch[:count].tolist(), [], count / len(frame), missing)
             if count == 0:
                 return Step([], [], 0.0, missing)
             if count == _FULL:
                 self._memory = layout.grow(self._memory, len(frame))
             else:
                 frame = np.array(tidy(frame, self.columns), np.int64)
+
+    def _codes_on(self, axons: Axons) -> tuple[Axons, ...]:
+        return tuple(filter(set(axons).issuperset, self._attention.codes))
+
+    def _step_attending(self, active: Iterable[int], on: tuple[Axons, ...], learn: bool) -> Step:
+        frame = np.array(tidy(active, self.columns), np.int64)
+        attended, _ = self._attention.attend(on, self.previous, Frames(frame, np.array([0, len(frame)])))
+        step = self.step(frame, learn=learn)
+        step.attended = frame[attended].tolist()
+        step.errors = sorted({*step.errors, *step.attended})
+        return step
 
     def _step_as_run(self, active: Iterable[int], feedback: Iterable[int], teach: bool, learn: bool) -> Step:
         run = self.run([tidy(active, self.columns)], feedback, teach, learn)
@@ -182,7 +199,7 @@ class TPA:
         learn: bool = True,
     ) -> Run:
         """`step` through a [steps, active] array or a list of index lists, in one call."""
-        packed, axons = pack(frames, self.columns), tuple(tidy(feedback, AXONS, "axon"))
+        packed, axons = pack(frames, self.columns), as_axons(feedback)
         return self._run(packed, axons, bool(teach), bool(learn))
 
     def _run(self, frames: Frames, axons: Axons, teach: bool, learn: bool) -> Run:
@@ -190,13 +207,13 @@ class TPA:
         if steps:
             self._follow_lesson(frames, axons if teach else None)
         attended = np.zeros(len(frames.bits), np.bool_)
-        if axons and not teach and (on := tuple(filter(set(axons).issuperset, self._attention.codes))):
+        if axons and not teach and (on := self._codes_on(axons)):
             attended, _ = self._attention.attend(on, self.previous, frames)
 
         unpredicted, missing = np.zeros(len(frames.bits), np.bool_), np.empty(steps, np.int64)
         done = 0
         while (
-            done := _take_many(self._memory, *frames, done, learn, self._errors, unpredicted, missing)
+            done := _take_many(self._memory, *frames, done, learn, self._scratch, unpredicted, missing)
         ) < steps:
             self._memory = layout.grow(self._memory, int(frames.bounds[done + 1] - frames.bounds[done]))
         return Run(frames, unpredicted, attended, missing)
@@ -213,7 +230,7 @@ class TPA:
 
     def forget(self, code: Iterable[int]) -> None:
         """Drop what is bound to this code."""
-        axons = tuple(tidy(code, AXONS, "axon"))
+        axons = as_axons(code)
         if self._lesson and self._lesson[0] == axons:
             self._lesson = None
         self._attention.forget(axons)

@@ -129,10 +129,15 @@ def build_index(codes: Sequence[Motifs], columns: int) -> Index:
 
 
 @inner
-def _count(starts: Table, holders: Table, motifs: Table, active: Indices, offset: int, change: int) -> None:
+def _count(starts: Table, holders: Table, motifs: Table, active: Indices, offset: int, change: int) -> int:
+    """Add `change` to the motifs that hold these. Returns a bit for the code of each complete one."""
+    codes = 0
     for column in active:
         for place in range(starts[offset + column], starts[offset + column + 1]):
-            motifs[holders[place]]["seen"] += change
+            motif = motifs[holders[place]]
+            motif["seen"] += change
+            codes |= (motif["seen"] >= motif["need"]) << int(motif["code"])
+    return codes
 
 
 @lean
@@ -150,13 +155,14 @@ def match(
     columns = len(starts) // 2
     for frame in range(len(bounds) - 1):
         active = bits[bounds[frame] : bounds[frame + 1]]
-        for change in (1, -1):  # The second pass clears the counts.
-            _count(starts, holders, motifs, previous, ZERO, change)
-            _count(starts, holders, motifs, active, columns, change)
-            for at in range(bounds[frame], bounds[frame + 1] if change > 0 else 0):
-                for place in range(starts[columns + bits[at]], starts[columns + bits[at] + 1]):
-                    motif = motifs[holders[place]]
-                    if motif["seen"] >= motif["need"]:
-                        attended[at] = True
-                        heard[frame] |= 1 << int(motif["code"])
+        _count(starts, holders, motifs, previous, ZERO, ZERO + 1)
+        codes = _count(starts, holders, motifs, active, columns, ZERO + 1)
+        for at in range(bounds[frame], bounds[frame + 1] if codes else 0):
+            for place in range(starts[columns + bits[at]], starts[columns + bits[at] + 1]):
+                if motifs[holders[place]]["seen"] >= motifs[holders[place]]["need"]:
+                    attended[at] = True
+                    break
+        heard[frame] = codes
+        _count(starts, holders, motifs, previous, ZERO, ZERO - 1)
+        _count(starts, holders, motifs, active, columns, ZERO - 1)
         previous = active

@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from streamattn.tpa import layout
 from streamattn.tpa.algorithm1 import AttentionCells, Call, Rule, take
-from streamattn.tpa.frames import Frames, tidy
-from streamattn.tpa.model import AXONS, MAX_BYTES, PAPER_LABEL, TPA, Axons, Run, Step
+from streamattn.tpa.frames import Frames
+from streamattn.tpa.model import AXONS, MAX_BYTES, PAPER_LABEL, TPA, Axons, Run, Step, as_axons
 from streamattn.tpa.snapshot import seal, unseal
 
 CELLS = 15
@@ -78,7 +78,7 @@ class PaperTPA(TPA):
         return Run(frames, unpredicted, attended, np.zeros(steps, np.int64))
 
     def forget(self, code: Iterable[int]) -> None:
-        self._cells.permanence[:, :, tidy(code, AXONS, "axon")] = 0
+        self._cells.permanence[:, :, list(as_axons(code))] = 0
 
     def to_bytes(self) -> bytes:
         permanence, segments, _ = self._cells
@@ -96,5 +96,5 @@ class PaperTPA(TPA):
         permanence, segments, _ = tpa._cells
         permanence[:] = np.frombuffer(saved.permanence, np.int8).reshape(permanence.shape)
         segments[:] = np.frombuffer(saved.segments, np.int8).clip(0, ATTENTION_SEGMENTS)
-        tpa._feedback = tuple(tidy(saved.axons, AXONS, "axon")), saved.taught
+        tpa._feedback = as_axons(saved.axons), saved.taught
         return tpa

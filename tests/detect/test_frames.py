@@ -87,10 +87,10 @@ def test_lasting_noise_becomes_normal_unless_learning_is_off():
 
 @pytest.mark.parametrize(
     ("sensitivity", "moved", "alerts"),
-    [("high", 1, True), (None, 1, False), (None, 2, True), ("low", 2, False)],
+    [("high", 2, True), (None, 2, False), (None, 4, True), ("low", 4, False)],
 )
 def test_sensitivity(sensitivity, moved, alerts):
-    detector, scene = FrameDetector(256), list(range(20))
+    detector, scene = FrameDetector(256), list(range(40))
     detector.configure(sensitivity=sensitivity, direction="up", low=3)
     play(detector, [scene] * 200)
     assert bool(findings(play(detector, [scene[moved:] + list(range(100, 100 + moved))]))) == alerts
