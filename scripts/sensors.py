@@ -29,7 +29,7 @@ def _sensor(rng: Generator, signal: np.ndarray, faults: tuple[tuple[int, int], .
     return Stream(_in_units(rng, signal), _clock(rng, len(signal)).tolist(), faults)
 
 
-def _lagged(signal: np.ndarray, keep: float) -> np.ndarray:
+def lagged(signal: np.ndarray, keep: float) -> np.ndarray:
     """What a sensor with a first-order lag reports."""
     return np.convolve(signal - signal[0], (1 - keep) * keep ** np.arange(200))[: len(signal)] + signal[0]
 
@@ -67,7 +67,7 @@ def gaussian(rng: Generator) -> Stream:
 
 
 def correlated(rng: Generator) -> Stream:
-    return _sensor(rng, _lagged(rng.normal(size=LENGTH + 200), rng.uniform(0.5, 0.95))[200:])
+    return _sensor(rng, lagged(rng.normal(size=LENGTH + 200), rng.uniform(0.5, 0.95))[200:])
 
 
 def _heavy_noise(rng: Generator) -> np.ndarray:
@@ -142,7 +142,7 @@ def lossy_cycle(rng: Generator) -> Stream:
 def on_change(rng: Generator) -> Stream:
     """A thermometer that reports a daily swing, and weather, only when its rounded value moves."""
     minutes = np.arange(12 * LENGTH)
-    weather = _lagged(rng.normal(size=len(minutes)), 0.97) * rng.uniform(0.5, 4)
+    weather = lagged(rng.normal(size=len(minutes)), 0.97) * rng.uniform(0.5, 4)
     tenths = np.round(rng.uniform(10, 40) * np.sin(2 * np.pi * minutes / 1440) + 10 * weather)
     sent = np.flatnonzero(np.diff(tenths))[:LENGTH] + 1
     return Stream((21 + tenths[sent] / 10).tolist(), (1.7e9 + 60.0 * sent).tolist())
@@ -212,10 +212,10 @@ def _spoil(rng: Generator, programs: list[list[int]], fault: str) -> list[int]:
             return steps
 
 
-def machine(rng: Generator, kind: str, fault: str | None = None) -> Stream:
+def machine(rng: Generator, kind: str, faulty: bool = False) -> Stream:
     """Programs that share their levels, in random order, with idle time (level 0) between.
 
-    With a fault, five runs are spoilt, the first after at least 12 runs for each program.
+    If `faulty`, five runs are spoilt, the first after at least 12 runs for each program.
     """
     levels = int(rng.integers(5, 11))
     programs = [
@@ -225,14 +225,16 @@ def machine(rng: Generator, kind: str, fault: str | None = None) -> Stream:
     shortest = int(rng.integers(3, 12)) + (6 if kind == "lagged levels" else 0)
     longest = round(shortest * rng.uniform(1.5, 3))
     idle = rng.uniform(5, 60)
-    spoilt = len(programs) * int(rng.integers(12, 25)) + 12 * np.arange(5) if fault else []
+    spoilt = len(programs) * int(rng.integers(12, 25)) + 12 * np.arange(5) if faulty else []
     held: list[int] = []
     faults = []
     run = 0
-    while run < spoilt[-1] + 2 if fault else len(held) < LENGTH or run < 1500 * ("change" in kind):
+    while run < spoilt[-1] + 2 if faulty else len(held) < LENGTH or run < 1500 * ("change" in kind):
         held += [0] * (shortest + int(rng.exponential(idle)))
         began = len(held)
-        steps = _spoil(rng, programs, fault) if run in spoilt else programs[rng.integers(len(programs))]
+        steps = programs[rng.integers(len(programs))]
+        if run in spoilt:
+            steps = _spoil(rng, programs, rng.choice(PROGRAM_FAULTS))
         for step in steps:
             held += [step] * int(rng.integers(shortest, longest + 1))
         if run in spoilt:
@@ -249,7 +251,7 @@ def machine(rng: Generator, kind: str, fault: str | None = None) -> Stream:
     heights = np.cumsum(rng.uniform(1, rng.choice([1.0, 3.0]), levels))
     signal = heights[states] - heights[0]
     if kind == "lagged levels":
-        signal = _lagged(signal, rng.uniform(0.2, 0.5))
+        signal = lagged(signal, rng.uniform(0.2, 0.5))
     noise = rng.choice([0.0, 0.02, 0.05, 0.1, 0.15, 0.2]) * rng.normal(size=len(signal))
     if "change" in kind:
         noise /= 4

@@ -63,9 +63,12 @@ def _rise(counter: Record, value: float) -> float:
                 _refute(counter)
             counter.rises, counter.earlier = 0, value
         return math.nan
-    if total < counter.peak / 2 and counter.peak <= value < 1.5 * counter.peak and total == counter.earlier:
-        counter.earlier, counter.peak = counter.peak, 0.0  # it had not restarted: it is back where it was
-        return math.nan
+    if total == counter.earlier and total < counter.peak / 2:  # it has not risen since it seemed to restart
+        if counter.peak <= value < 1.5 * counter.peak:  # it had not: it is back where it was
+            counter.earlier, counter.peak = counter.peak, 0.0
+            return math.nan
+        if value == total:
+            return math.nan
     rise = value - total
     if rise > 0:
         counter.earlier = total

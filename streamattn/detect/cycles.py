@@ -20,6 +20,8 @@ LOCK, UNLOCK = 0.5, 0.8  # difference at the period, relative to shorter lags
 CYCLE = record(
     slots=int,  # written so far
     period=int,  # 0 while there is none
+    rival=int,  # a multiple of it that looks better
+    rival_since=int,
     lags=(int, 3),  # the best near 1, 2 and 3 periods, since a period is seldom a whole number
     difference=(float, MAX_PERIOD + 1),  # [lag]; mean squared
     # Newest first, so that lags run forward. The first HISTORY slots are a ring; the rest repeat its start.
@@ -67,28 +69,21 @@ def _update_differences(cycle: Record, span: float) -> None:
 
 
 @part
-def _search(cycle: Record) -> None:
-    difference = cycle.difference
-    best, best_cost, best_ratio, present_cost, present_ratio = 0, np.inf, 1.0, np.inf, 1.0
-    total = 0.0
-    for lag in range(1, min(MAX_PERIOD, cycle.slots // 2)):
-        total += difference[lag]
-        dip = difference[lag] * lag < LOCK * total and difference[lag] <= difference[lag + 1]
-        # Something that wanders comes near its past by chance, but never as near as to its last few readings.
-        dip = dip and difference[lag] < 2 * difference[max(1, lag // 16)] + 0.05 * total / lag
-        if lag >= MIN_PERIOD and total > 0 and (dip or lag == cycle.period):
-            ratio = difference[lag] * lag / total
-            # A multiple of the period must be clearly better to be worth its longer wait.
-            cost = (ratio + 0.02) * lag**0.1
-            if lag == cycle.period:
-                present_cost, present_ratio = cost, ratio
-            if cost < best_cost:
-                best, best_cost, best_ratio = lag, cost, ratio
-    if best_ratio < LOCK and (best_cost < 0.8 * present_cost or abs(best - cycle.period) <= 2):
-        cycle.period = best
-    elif present_ratio > UNLOCK:
-        cycle.period = 0
+def is_akin(period: int, other: int) -> bool:
+    """Whether both describe one cycle: the longer is about a multiple of the shorter."""
+    shorter, longer = min(period, other), max(period, other)
+    return shorter > 0 and abs(longer / shorter - round(longer / shorter)) <= 0.02 * longer / shorter
 
+
+@part
+def _cost(ratio: float, lag: int) -> float:
+    """A multiple of the period must be clearly better to be worth its longer wait."""
+    return float((ratio + 0.02) * lag**0.1)
+
+
+@part
+def _place_lags(cycle: Record) -> None:
+    difference = cycle.difference
     known = min(MAX_PERIOD, cycle.slots - SEARCH_EVERY)
     for turn in range(3):
         lag = (turn + 1) * cycle.period
@@ -99,6 +94,44 @@ def _search(cycle: Record) -> None:
                 if difference[near] < 0.8 * difference[lag]:
                     lag = near
         cycle.lags[turn] = lag
+
+
+@part
+def _search(cycle: Record) -> None:
+    difference, period = cycle.difference, cycle.period
+    best, best_cost, present_ratio, rival_cost, total = 0, np.inf, 1.0, np.inf, 0.0
+    for lag in range(1, min(MAX_PERIOD, cycle.slots // 2)):
+        total += difference[lag]
+        if total > 0 and lag == period:
+            present_ratio = difference[lag] * lag / total
+        if total > 0 and lag == cycle.rival:
+            rival_cost = _cost(difference[lag] * lag / total, lag)
+        if (
+            difference[lag] * lag < LOCK * total
+            and lag >= MIN_PERIOD
+            and difference[lag] <= difference[lag + 1]
+        ):
+            # What wanders comes near its past by chance, but never as near as to its last few readings.
+            returns = difference[lag] < 2 * difference[max(1, lag // 16)] + 0.05 * total / lag
+            cost = _cost(difference[lag] * lag / total, lag)
+            if returns and cost < best_cost:
+                best, best_cost = lag, cost
+
+    to_beat = 0.8 * _cost(present_ratio, period) if period else np.inf
+    if rival_cost >= to_beat:
+        cycle.rival = 0
+    if best and abs(best - period) <= 2:
+        cycle.period = best
+    elif cycle.rival and cycle.slots > cycle.rival_since + cycle.rival:
+        cycle.period, cycle.rival = cycle.rival, 0
+    elif best_cost < to_beat and (best < period or present_ratio > LOCK or not is_akin(best, period)):
+        cycle.period, cycle.rival = best, 0
+    elif best_cost < to_beat and not cycle.rival:
+        # After a fault, a multiple looks better only until the fault has reached that lag too.
+        cycle.rival, cycle.rival_since = best, cycle.slots
+    elif present_ratio > UNLOCK:
+        cycle.period = 0
+    _place_lags(cycle)
 
 
 @part
@@ -127,14 +160,7 @@ def bridge(cycle: Record, missing: int, span: float, learn: bool) -> None:
 
 
 @part
-def is_akin(period: int, other: int) -> bool:
-    """Whether both describe one cycle: the longer is about a multiple of the shorter."""
-    shorter, longer = min(period, other), max(period, other)
-    return shorter > 0 and abs(longer / shorter - round(longer / shorter)) <= 0.02 * longer / shorter
-
-
-@part
 def clear(cycle: Record) -> None:
-    cycle.slots = cycle.period = 0
+    cycle.slots = cycle.period = cycle.rival = 0
     for lag in range(MAX_PERIOD + 1):
         cycle.difference[lag] = 0.0

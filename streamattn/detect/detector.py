@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from streamattn import limits
-from streamattn.detect import encoder, levels, order, shapes, signal, summaries
+from streamattn.detect import encoder, levels, order, shapes, signals, summaries
 from streamattn.detect.options import Options, apply, revise
 from streamattn.detect.records import Record
 from streamattn.detect.stepping import (
@@ -131,11 +131,11 @@ class Detector:
 
     @property
     def warmup(self) -> float:
-        return min(1.0, int(self._age.item()) / signal.WARMUP)
+        return min(1.0, int(self._age.item()) / signals.WARMUP)
 
     @property
     def nbytes(self) -> int:
-        taught = len(self._notes.bindings) * shapes.PRESENTATIONS * shapes.POINTS * 32
+        taught = len(self._notes.bindings) * shapes.PRESENTATIONS * shapes.POINTS * 8
         return STATE.itemsize + self._sequences.size + self._changes.size + int(self._sought.nbytes) + taught
 
     def step(self, value: float | str, ts: float | None = None) -> Verdict:

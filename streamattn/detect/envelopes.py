@@ -7,19 +7,20 @@ reach by chance. Only order statistics are used, so no unit, offset or glitch ca
 
 import math
 
-from streamattn.detect.records import Record, clip, part, record
+from streamattn.detect.records import Record, part, record
 
 BLOCK = 32  # readings
 BLOCKS = 64
 EPOCHS = 32
 EPOCH_BLOCKS = 8, 2_048  # An epoch grows with the stream's age, so that records span most of its life.
 HABIT = 4  # what has been reached in this many epochs is no longer an accident
+HELD = 3.5  # spreads from the median block, for a new level
+YOUNG = 24  # blocks
 UP, DOWN = 0, 1
 
 # The lower side holds the series negated, so both sides are upper tails.
 SIDE = record(
     peak=float,  # of the block under way
-    last=float,  # of the one before
     highest=float,
     habitual=float,
     usual=float,  # where the score starts from
@@ -50,6 +51,11 @@ def _quantile(side: Record, blocks: int, share: float) -> float:
 
 
 @part
+def _block(side: Record, number: int) -> float:
+    return float(side.blocks[max(0, number) % BLOCKS])
+
+
+@part
 def _rank(side: Record, blocks: int) -> None:
     """Put the peak among the blocks, in place of the oldest."""
     ranked, count = side.ranked, min(blocks + 1, BLOCKS)
@@ -63,7 +69,7 @@ def _rank(side: Record, blocks: int) -> None:
     while place < count - 1 and ranked[place + 1] < side.peak:
         ranked[place] = ranked[place + 1]
         place += 1
-    ranked[place] = side.blocks[blocks % BLOCKS] = side.last = side.peak
+    ranked[place] = side.blocks[blocks % BLOCKS] = side.peak
 
 
 @part
@@ -106,8 +112,16 @@ def observe(envelope: Record, value: float) -> bool:
 
 
 @part
+def _usual(side: Record, blocks: int, leap: float, step: float) -> float:
+    """The median block, unless the level has just left it by a `leap`, or by a `step` that has held."""
+    median, last = _quantile(side, blocks, 0.5), _block(side, blocks - 1)
+    held = min(last, _block(side, blocks - 2), _block(side, blocks - 3))
+    return last if last > median + leap else held if held > median + step else median
+
+
+@part
 def draw(
-    envelope: Record, caution: Record, independent: bool, spiky: bool, grain: float, least: float
+    envelope: Record, caution: Record, independent: bool, spiky: bool, wary: bool, grain: float, least: float
 ) -> None:
     """Set the limits.
 
@@ -118,27 +132,34 @@ def draw(
     if blocks == 0:
         return
     spreads = caution.independent * (1 + 8 / min(blocks, BLOCKS))  # few blocks, poor estimates
+    up, down = envelope.sides[UP], envelope.sides[DOWN]
+    medians = _quantile(up, blocks, 0.5) + _quantile(down, blocks, 0.5)
+    upper = (_quantile(up, blocks, 0.9) + _quantile(down, blocks, 0.9) - medians) / 2
+    # Episodes stretch the upper blocks, and are what we look for. The lower ones show the noise beneath.
+    lower = (medians - _quantile(up, blocks, 0.1) - _quantile(down, blocks, 0.1)) / 2
     for way in range(2):
         side = envelope.sides[way]
         median = _quantile(side, blocks, 0.5)
-        centre = (median - _quantile(envelope.sides[1 - way], blocks, 0.5)) / 2
+        centre = median - medians / 2
         floor = max(grain, 1e-12 * abs(median), 1e-300)
-        spread = max(_quantile(side, blocks, 0.9) - median, floor)
-        # Episodes stretch the upper blocks, and are what we look for. The lower ones show the noise beneath.
-        quiet_spread = clip(median - _quantile(side, blocks, 0.1), floor, spread)
-        room = spreads * spread if independent else caution.connected * quiet_spread
-        side.usual = side.last if side.last > median + room else median  # a new level is accepted
-        chance = side.usual + room
+        spread = max(_quantile(side, blocks, 0.9) - median, upper, floor)
+        room = spreads * spread if independent else caution.connected * max(lower, floor)
+        side.usual = _usual(side, blocks, spreads * spread, HELD * max(lower, floor))
+        # One more step of the resolution is no news, nor is a young stream's first climb going on.
+        last, before = _block(side, blocks - 1), _block(side, blocks - 2)
+        climb = 2 * min(last - before, before - _block(side, blocks - 3)) if blocks < YOUNG else 0.0
+        chance = max(side.usual + room, last + max(climb, 2.2 * floor))
 
-        # A power-law tail is a straight line on a logarithmic scale, and this bounds every lighter one.
-        height = max(median - centre, floor)
-        heavy = centre + height * math.exp(min(spreads * math.log1p(spread / height), 50.0))
         record_height = side.highest - centre
         limit = max(chance, side.highest + caution.margin * record_height)
-        if spiky and independent:
-            limit = max(limit, min(heavy, centre + caution.gross * record_height))
-        # One freak record must not hide what is far beyond every habit.
-        limit = min(limit, max(chance, heavy, centre + caution.gross * (side.habitual - centre)))
+        if independent:
+            # A power-law tail is a straight line on a logarithmic scale, and this bounds every lighter one.
+            height = max(median - centre, floor)
+            chance = max(chance, centre + height * math.exp(min(spreads * math.log1p(spread / height), 50.0)))
+            if spiky:
+                limit = max(limit, min(chance, centre + caution.gross * record_height))
+        if wary:  # one freak record must not hide what is far beyond every habit
+            limit = min(limit, max(chance, centre + caution.gross * (side.habitual - centre)))
         side.limit = max(limit, centre + least)
 
 

@@ -12,8 +12,8 @@ from streamattn.mistakes import near_miss
 # The fields of envelopes.CAUTION; the patience of the stuck rule; the evidence that the order rule needs.
 _SENSITIVITIES = {
     "low": ((5.0, 7.0, 0.15, 4.0), 5.0, 2.0),
-    "normal": ((3.5, 3.75, 0.03, 3.0), 3.0, 1.0),
-    "high": ((2.25, 2.0, 0.02, 1.3), 2.0, 0.7),
+    "normal": ((3.5, 3.5, 0.03, 3.0), 3.0, 1.0),
+    "high": ((2.75, 2.0, 0.03, 2.0), 2.0, 0.7),
 }
 
 

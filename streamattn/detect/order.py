@@ -32,7 +32,7 @@ ORDER = record(
 def new_order_memory(seed: int) -> Memory:
     # A rare branch is still a branch, so false predictions go unpunished.
     return new_memory(
-        COLUMNS, seed=seed, cells=1, context=COLUMNS, threshold=SLOTS, decay=0, penalty=0, max_bytes=200_000
+        COLUMNS, seed=seed, cells=1, context=COLUMNS, threshold=SLOTS, decay=0, penalty=0, max_bytes=500_000
     )
 
 

@@ -7,7 +7,6 @@ was taught and riding on whatever level came just before.
 
 import math
 from collections.abc import Sequence
-from itertools import groupby
 
 import numpy as np
 from msgspec import Struct
@@ -18,6 +17,7 @@ from streamattn.jit import kernel
 from streamattn.tpa.layout import ZERO
 
 POINTS = 64  # longer shapes are averaged down to this
+IDLE = 0.2  # of a shape's height: nearer than this to the level before it is no part of it
 PRESENTATIONS = 5  # the newest are kept
 
 SHAPE = record(
@@ -42,7 +42,7 @@ SHAPE = record(
 
 
 class Presentation(Struct, array_like=True):
-    points: list[float]
+    points: bytes  # float64
     stride: int
     lead: float
 
@@ -97,7 +97,7 @@ def follow(shape: Record, value: float) -> bool:
 
 
 @kernel()
-def _best_cost(shapes: Record, values: NDArray[np.float64]) -> float:
+def best_cost(shapes: Record, values: NDArray[np.float64]) -> float:
     shape, best = shapes[0], math.inf
     for value in values:
         follow(shape, value)
@@ -108,21 +108,21 @@ def _best_cost(shapes: Record, values: NDArray[np.float64]) -> float:
 def present(values: NDArray[np.float64], earlier: NDArray[np.float64], words: bool) -> Presentation:
     """A taught stretch, without the idle readings at its ends. `earlier` holds the readings before it."""
     if words:
-        return Presentation([word for word, _ in groupby(values.tolist())][-POINTS:], 1, 0.0)
+        return Presentation(values[np.diff(values, prepend=-1) != 0][-POINTS:].tobytes(), 1, 0.0)
     context = earlier[-max(3, len(values) // 16) :] if len(earlier) else values[:1]
     lead = float(np.median(context))
     distance = np.abs(values - lead)
-    busy = np.flatnonzero(distance >= 0.2 * distance.max())
+    busy = np.flatnonzero(distance >= IDLE * distance.max())
     margin = 1 + (busy[-1] - busy[0]) // 6
     values = values[max(0, busy[0] - margin) : busy[-1] + margin + 1]
     stride = math.ceil(len(values) / POINTS)
     points = values[: len(values) // stride * stride].reshape(-1, stride).mean(axis=1)
-    return Presentation(points.tolist(), stride, lead)
+    return Presentation(points.tobytes(), stride, lead)
 
 
 def _shape_of(shown: Presentation, words: bool) -> Record:
     shapes = np.zeros(1, SHAPE)
-    shape, points = shapes[0], np.array(shown.points)
+    shape, points = shapes[0], np.frombuffer(shown.points)
     shape.length, shape.stride, shape.words = len(points), shown.stride, words
     shape.points[: len(points)] = points
     shape.lead = shape.before = shown.lead
@@ -134,17 +134,18 @@ def _shape_of(shown: Presentation, words: bool) -> Record:
 
 def _cost_of(taught: Presentation, other: Presentation) -> float:
     """How well the other presentation matches this one."""
-    readings = np.repeat([other.lead] * 8 + other.points + other.points[-1:] * 4, other.stride)
-    return _best_cost(_shape_of(taught, False), readings)
+    points = np.frombuffer(other.points)
+    readings = np.repeat(np.r_[[other.lead] * 8, points, [points[-1]] * 4], other.stride)
+    return best_cost(_shape_of(taught, False), readings)
 
 
 def bind(presentations: Sequence[Presentation], words: bool) -> Record:
     """An array of one shape: the most typical presentation, with room for how the others differ from it."""
     if words:
-        shown = [tuple(presentation.points) for presentation in presentations]
+        shown = [presentation.points for presentation in presentations]
         shapes = _shape_of(presentations[shown.index(max(shown, key=shown.count))], words)
         shapes[0].tolerance = 0.5
-        shapes[0].under_way[0] = 0 if shapes[0].length == 1 else -1
+        shapes[0].under_way[0] = 0 if shapes[0].length == 1 else -1  # a first word alone says little
         return shapes
 
     costs = np.array([[_cost_of(taught, other) for other in presentations] for taught in presentations])
@@ -157,5 +158,7 @@ def bind(presentations: Sequence[Presentation], words: bool) -> Record:
     noise = len(heights) * np.median(np.diff(heights, 2) ** 2) if len(heights) > 4 else 0.0
     variation = max(noise, np.delete(costs[typical], typical).mean() if len(costs) > 1 else 0.0)
     shape.tolerance = min(0.02 * contrast[-1] + 2 * variation, 0.25 * contrast[-1])
-    shape.under_way[: shape.length] = np.minimum(shape.tolerance, 0.25 * contrast - 0.01 * contrast[-1])
+    under_way = np.minimum(shape.tolerance, 0.25 * contrast - 0.01 * contrast[-1])
+    is_over = np.maximum.accumulate(np.abs(heights[::-1]))[::-1] < IDLE
+    shape.under_way[: shape.length] = np.where(is_over, -1, under_way)
     return shapes

@@ -2,25 +2,23 @@
 
 from streamattn.detect.records import Record, clip, middle, part, record
 
-STREAK = 4  # outliers in a row, on one side, that are a change of level
+STREAK = 24  # outliers in a row, on one side, that are a change of level
 FAR = 200  # widths of the habitual range, beyond which a value can only be a glitch
 
 SMOOTHER = record(
     recent=(float, 2),  # newest first
-    median=float,  # of the last three
     scale=float,  # the 90th percentile of the distance from `fast`
     streak=int,  # signed
     burst=float,  # of the medians: it follows two outliers in a row
     fast=float,
     slow=float,
     steady=float,
-    activity=float,  # how much the median moves
 )
 
 
 @part
 def start_at(smoother: Record, value: float) -> None:
-    smoother.recent[0] = smoother.recent[1] = smoother.median = value
+    smoother.recent[0] = smoother.recent[1] = value
     smoother.burst = smoother.fast = smoother.slow = smoother.steady = value
     smoother.streak = 0
 
@@ -44,9 +42,7 @@ def smooth(smoother: Record, value: float, width: float) -> None:
     # Left alone, an average would take thousands of readings to come down from 1e150.
     far = FAR * width
     low, high = median - far, median + far
-    smoother.activity = min(far, smoother.activity + (abs(median - smoother.median) - smoother.activity) / 16)
     smoother.burst = clip(smoother.burst + (median - smoother.burst) / 4, low, high)
     smoother.fast = clip(smoother.fast + (tamed - smoother.fast) / 4, low, high)
     smoother.slow = clip(smoother.slow + (tamed - smoother.slow) / 16, low, high)
     smoother.steady = clip(smoother.steady + (tamed - smoother.steady) / 64, low, high)
-    smoother.median = median

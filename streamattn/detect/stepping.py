@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamattn import limits
-from streamattn.detect import counters, encoder, flatline, levels, order, shapes, signal
+from streamattn.detect import counters, encoder, flatline, levels, order, shapes, signals
 from streamattn.detect.clock import CLOCK, is_regular, tick
 from streamattn.detect.cycles import MAX_PERIOD
 from streamattn.detect.envelopes import BLOCK, CAUTION, DOWN, UP
@@ -21,8 +21,8 @@ WORDS_SETTLE = 200  # readings with no new word, after which one is news
 # A row of the table that `advance` fills: it reads the first two, and writes the rest.
 VALUE, TS, CELLS, SCORE, EXPECTED, NEWS = range(6)
 ROW = 6
-# Rules, after the views of `signal`.
-STUCK, ORDER, NEW_WORD, LIMIT = range(signal.VIEWS, signal.VIEWS + 4)
+# Rules, after the views of `signals`.
+STUCK, ORDER, NEW_WORD, LIMIT = range(signals.VIEWS, signals.VIEWS + 4)
 # Bits of news.
 RESOLVED, OPENED, OCCURRED = 1, 2, 4
 # CELLS holds a bit for each unpredicted column, then this one, then the frame's first column.
@@ -39,7 +39,13 @@ SETTINGS = record(
     high=float,
     stale=bool,  # the limits have yet to follow these
 )
-INCIDENT = record(is_open=bool, rule=int, hold=int)
+INCIDENT = record(
+    is_open=bool,
+    rule=int,  # that opened it
+    hold=int,  # quiet readings until it resolves
+    low=float,  # the habitual range when it opened
+    high=float,
+)
 STATE = record(
     steps=int,
     words=bool,
@@ -55,7 +61,7 @@ STATE = record(
     encoder=encoder.ENCODER,
     levels=levels.LEVELS,
     order=order.ORDER,
-    signal=signal.SIGNAL,
+    signal=signals.SIGNAL,
     series=(float, limits.HISTORY),  # rings, for teaching
     times=(float, limits.HISTORY),
 )
@@ -68,9 +74,9 @@ def _series(state: Record, value: float, learn: bool) -> tuple[float, float]:
     was_counting, total = counter.counting, counter.total
     rise = math.nan if state.words else counters.count(counter, value, state.steps == 0)
     if counter.counting != was_counting:
-        signal.begin(model)
-        state.levels.known = state.levels.reversals = state.order.known = 0
-    signal.forecast(model, clock.missing, clock.broken, state.words, learn)
+        signals.begin(model)
+        state.levels.known = state.levels.noise.samples = state.order.known = 0
+    signals.forecast(model, clock.missing, clock.broken, state.words, learn)
     if counter.counting and math.isnan(rise):
         return (model.expected if model.age else 0.0), value
 
@@ -99,7 +105,9 @@ def _judge_order(state: Record, memory: Memory, value: float, learn: bool) -> fl
         return 0.0
     wrongness = order.change(state.order, memory, symbol, learn) / state.settings.evidence
     if not state.words:
-        surplus = value - state.levels.height[state.order.due]
+        if signals.is_clockwork(model, state.levels.noise.sigma):
+            return 0.0  # the cycle rule sees as much, and can't mistake a level
+        surplus = value - state.levels.table[state.order.due].height
         if state.settings.ignored[UP if surplus > 0 else DOWN] or abs(surplus) < state.settings.min_deviation:
             return 0.0
     # A rare branch is no cause for a raised score.
@@ -120,12 +128,12 @@ def _is_new_word(state: Record, word: float, learn: bool) -> bool:
 def _judge(state: Record, memory: Memory, value: float, series: float, learn: bool) -> tuple[float, int]:
     """The largest excess, and the rule that found it."""
     model, settings = state.signal, state.settings
-    worst = signal.judge(model, series, state.clock, state.words, settings)
+    worst = signals.judge(model, series, state.clock, state.words, settings)
     rule = model.worst
     new_level = worst >= 1 and not state.words and not model.low <= series <= model.high
     stuck = flatline.stuckness(state.flatline, value, new_level, settings.patience, learn)
     wrong = _judge_order(state, memory, series, learn)
-    if model.age >= signal.WARMUP:
+    if model.age >= signals.WARMUP:
         if wrong > worst and not new_level:
             worst, rule = wrong, ORDER
         if stuck > min(worst, 1.0):
@@ -144,11 +152,14 @@ def _track(state: Record, worst: float, rule: int) -> int:
     incident, news = state.incident, 0
     if worst >= 1:
         # A limit that the user set is never hidden by a lesser incident.
-        if not incident.is_open or (rule == LIMIT and incident.rule > signal.SLOW and incident.rule != LIMIT):
+        if not incident.is_open or (
+            rule == LIMIT and incident.rule > signals.SLOW and incident.rule != LIMIT
+        ):
             news = OPENED | RESOLVED * incident.is_open
             incident.is_open, incident.rule = True, rule
+            incident.low, incident.high = state.signal.low, state.signal.high
         incident.hold = max(incident.hold, QUIET)
-        if state.signal.troubled and state.signal.calm == 0:  # the same fault may come round again
+        if state.signal.calm == 0 and signals.is_disturbed(state.signal):  # it may come round again
             incident.hold = max(incident.hold, state.signal.cycle.period + 2)
     elif incident.is_open:
         incident.hold -= 1
@@ -186,9 +197,9 @@ def _take(
     worst, rule = _judge(state, changes, value, series, learn)
     news = _track(state, worst, rule)
     if rule == ORDER and worst >= 1 and not state.counter.counting:
-        expected = state.order.due if state.words else state.levels.height[state.order.due]
+        expected = state.order.due if state.words else state.levels.table[state.order.due].height
     # A stuck sensor says nothing about the process.
-    signal.absorb(model, series, worst >= 1, learn and not (rule == STUCK and worst >= 1), state.settings)
+    signals.absorb(model, series, worst >= 1, learn and not (rule == STUCK and worst >= 1), state.settings)
 
     state.occurred = 0
     for index in range(len(sought)):
@@ -213,8 +224,8 @@ def advance(
     state = states[0]
     if state.settings.stale:
         state.settings.stale = False
-        for view in range(signal.VIEWS):
-            signal.draw(state.signal, view, state.settings)
+        for view in range(signals.VIEWS):
+            signals.draw(state.signal, view, state.settings)
     for done in range(len(table)):
         room = fits(split(sequences), ZERO + 1, ZERO + encoder.ACTIVE)
         if learn and not (room and fits(split(changes), ZERO + order.DEPTH, ZERO + order.DEPTH)):
@@ -236,6 +247,7 @@ def is_sound(states: Record, sequences: Memory, changes: Memory, sought: Record)
         (census(sequences)["columns"], census(changes)["columns"]) == (encoder.SIZE, order.COLUMNS)
         and min(counts) >= 0
         and 0 <= model.cycle.period <= MAX_PERIOD
+        and 0 <= model.cycle.rival <= MAX_PERIOD
         and 0 <= state.levels.current < levels.SYMBOLS
         and 0 <= state.levels.known <= levels.SYMBOLS
         and 0 <= state.order.due < levels.SYMBOLS

@@ -1,6 +1,6 @@
 """Says in a sentence why an incident opened."""
 
-from streamattn.detect import signal, stepping
+from streamattn.detect import signals, stepping
 from streamattn.detect.envelopes import DOWN, UP
 from streamattn.detect.records import Record
 from streamattn.events import Cause
@@ -11,9 +11,9 @@ RESOLVED = "back to normal, or the change has lasted and is the new normal"
 def explain(state: Record, value: float | str, expected: float | str) -> tuple[Cause, str]:
     """The cause and summary of the incident that the last reading opened."""
     rule, model, settings = state.incident.rule, state.signal, state.settings
-    series = model.views[signal.READING]
+    series, low, high = model.views[signals.READING], state.incident.low, state.incident.high
     # Enough digits to tell the ends of the range apart, however large the offset.
-    digits = next((n for n in range(4, 16) if abs(model.high) <= 10 ** (n - 3) * (model.high - model.low)), 8)
+    digits = next((n for n in range(4, 16) if abs(high) <= 10 ** (n - 3) * (high - low)), 8)
 
     def show(reading: float | str) -> str:
         return (
@@ -37,21 +37,16 @@ def explain(state: Record, value: float | str, expected: float | str) -> tuple[C
         subject, expected = f"a rise of {show(series)}", model.expected
     if rule == stepping.ORDER:
         return "pattern", f"{subject} is out of order: after these steps, {show(expected)} usually comes next"
-    usual = f"the usual range of {show(model.low)} to {show(model.high)}"
-    if not state.words and not model.low <= series <= model.high:
-        far = (
-            rule == signal.READING
-            or max(series - model.high, model.low - series) > (model.high - model.low) / 4
-        )
-        if far or rule <= signal.SLOW:
-            early = " (still warming up)" if model.age <= signal.WARMUP else ""
-            return "range", f"{subject} is {'above' if series > model.high else 'below'} {usual}{early}"
-    if rule >= signal.RESIDUAL:
+    usual = f"the usual range of {show(low)} to {show(high)}"
+    if not state.words and not low <= series <= high:
+        far = rule == signals.READING or max(series - high, low - series) > (high - low) / 4
+        if far or rule <= signals.SLOW:
+            early = " (still warming up)" if model.age <= signals.WARMUP else ""
+            return "range", f"{subject} is {'above' if series > high else 'below'} {usual}{early}"
+    if rule >= signals.RESIDUAL:
         cycle = f"its cycle of {model.cycle.period:,} readings"
         return "pattern", f"{subject} breaks {cycle}: {show(expected)} was expected at this point"
-    if rule == signal.JUMP:
+    if rule == signals.JUMP:
         return "pattern", f"it jumped to {subject} from about {show(expected)}, further than it has before"
-    if rule == signal.ACTIVITY:
-        return "pattern", f"it is moving about {('more', 'less')[model.way]} than it has before"
     side = {UP: "high", DOWN: "low"}[model.way]
     return "pattern", f"it has stayed {side} for longer than it has before, and now reads {subject}"

@@ -14,10 +14,10 @@ GROSS = 8  # widths of the range so far, during warm-up
 SETTLED = 2 * BLOCK  # readings before the range is known well enough to tame the input
 
 # Views of the series, then of its residual: what is left once the cycle is taken away.
-READING, BURST, FAST, SLOW, JUMP, ACTIVITY, RESIDUAL, LOOSE_RESIDUAL, FAST_RESIDUAL, SLOW_RESIDUAL = range(10)
-VIEWS = 10
-SPIKY = np.array([1, 1, 0, 0, 1, 1, 1, 1, 0, 0], np.bool_)  # it has the tail of the noise
-GRAIN = np.array([1, 1, 1, 0.5, 1, 0.5, 1, 1, 1, 0.5])
+READING, BURST, FAST, SLOW, JUMP, RESIDUAL, LOOSE_RESIDUAL, FAST_RESIDUAL, SLOW_RESIDUAL = range(9)
+VIEWS = 9
+SPIKY = np.array([1, 1, 0, 0, 1, 1, 1, 0, 0], np.bool_)  # it has the tail of the noise
+GRAIN = np.array([1, 1, 1, 0.5, 1, 1, 1, 1, 0.5])
 # Forecasts.
 BY_LAST, BY_FAST, BY_SLOW, BY_STEADY, BY_CYCLE = range(5)
 
@@ -33,6 +33,7 @@ SIGNAL = record(
     residual=SMOOTHER,
     cyclic_for=int,  # readings
     persistence=float,  # how often a residual has the sign of the last one, from -1 to 1
+    resuming=int,  # readings for which the averages still span a gap
     unsure=int,  # readings for which the cycle's phase is in doubt
     lost=bool,  # the doubt was justified
     troubled=int,  # readings since the cycle broke
@@ -58,7 +59,7 @@ def _forget_residuals(signal: Record) -> None:
 def begin(signal: Record) -> None:
     """Forget everything, since the series has changed its meaning."""
     signal.age = 0
-    signal.resolution = signal.level.scale = signal.level.activity = 0.0
+    signal.resolution = signal.level.scale = 0.0
     cycles.clear(signal.cycle)
     _forget_residuals(signal)
     for view in range(RESIDUAL):
@@ -77,10 +78,17 @@ def is_cyclic(signal: Record) -> bool:
 
 
 @part
+def is_clockwork(signal: Record, noise: float) -> bool:
+    """Whether the cycle leaves little but this much noise unexplained."""
+    width = signal.high - signal.low
+    return is_cyclic(signal) and signal.errors[BY_CYCLE] < 2 * min(noise, width / 20) + width / 50
+
+
+@part
 def _is_independent(signal: Record) -> bool:
-    """Whether the noise has no memory: then a short average forecasts no better than a long one."""
+    """Whether the noise has no memory, so that a short average forecasts no better than a long one."""
     if is_cyclic(signal):
-        return bool(signal.persistence < 0.3)
+        return bool(signal.persistence < 0.3 or signal.errors[BY_CYCLE] < (signal.high - signal.low) / 40)
     return bool(signal.errors[BY_FAST] >= min(signal.errors[BY_SLOW], signal.errors[BY_STEADY]))
 
 
@@ -89,12 +97,12 @@ def draw(signal: Record, view: int, settings: Record) -> None:
     width = signal.high - signal.low
     grain = signal.resolution / 2
     if view >= RESIDUAL:  # a pulse that is missing may be just one step of the resolution
-        grain = min(grain, width / 20) if width > 0 else grain / 10
+        grain = min(grain, width / 50) if width > 0 else grain / 25
     grain = GRAIN[view] * max(grain, width / 200)
-    independent = _is_independent(signal) or view in (JUMP, ACTIVITY)
-    envelopes.draw(
-        signal.envelopes[view], settings.caution, independent, SPIKY[view], grain, settings.min_deviation
-    )
+    independent = _is_independent(signal) or view == JUMP
+    envelope, least = signal.envelopes[view], settings.min_deviation
+    # An edge that slips by a reading is a record of the exact residual. One alert is enough to learn that.
+    envelopes.draw(envelope, settings.caution, independent, SPIKY[view], view != RESIDUAL, grain, least)
 
 
 @part
@@ -103,6 +111,7 @@ def forecast(signal: Record, missing: int, broken: bool, words: bool, learn: boo
     cycle, level, forecasts = signal.cycle, signal.level, signal.forecasts
     if missing and signal.age >= SETTLED:
         cycles.bridge(cycle, missing, FAR * (signal.high - signal.low), learn)
+    signal.resuming = BLOCK if broken else max(0, signal.resuming - 1)
     if broken:
         signal.unsure, signal.lost = max(signal.unsure, cycle.period), False
     forecasts[BY_LAST], forecasts[BY_FAST] = level.recent[0], level.fast
@@ -121,18 +130,13 @@ def forecast(signal: Record, missing: int, broken: bool, words: bool, learn: boo
 
 
 @part
-def _look(signal: Record, value: float, broken: bool, words: bool) -> None:
+def _look(signal: Record, value: float, words: bool) -> None:
     level, residual, views, width = signal.level, signal.residual, signal.views, signal.high - signal.low
-    if signal.age == 0 or (broken and signal.low - width <= value <= signal.high + width):
+    if signal.age == 0:
         start_at(level, value)
     views[READING], views[JUMP] = value, value - level.slow
     smooth(level, value, width)
-    views[BURST], views[FAST], views[SLOW], views[ACTIVITY] = (
-        level.burst,
-        level.fast,
-        level.slow,
-        level.activity,
-    )
+    views[BURST], views[FAST], views[SLOW] = level.burst, level.fast, level.slow
     if signal.cycle.period:
         # A reading early or late is no fault where the period is not a whole number.
         due = signal.forecasts[BY_CYCLE]
@@ -149,7 +153,7 @@ def _look(signal: Record, value: float, broken: bool, words: bool) -> None:
 @part
 def _judge(signal: Record, first: int, last: int, settings: Record, worst: float) -> float:
     for view in range(first, last):
-        if view in (BURST, ACTIVITY) and _is_independent(signal):
+        if view == BURST and _is_independent(signal):
             continue
         for way in range(2):
             value = -signal.views[view] if way == DOWN else signal.views[view]
@@ -172,9 +176,10 @@ def _judge_early(signal: Record, value: float, settings: Record) -> float:
 @part
 def _judge_cycle(signal: Record, settings: Record, just_missed: bool) -> float:
     period = signal.cycle.period
-    worst = 0.0
+    loosely = worst = 0.0
     if signal.envelopes[RESIDUAL].blocks * BLOCK >= max(period, 5 * BLOCK) and is_cyclic(signal):
-        worst = _judge(signal, ZERO + RESIDUAL, ZERO + VIEWS, settings, worst)
+        loosely = _judge(signal, ZERO + LOOSE_RESIDUAL, ZERO + VIEWS, settings, loosely)
+        worst = _judge(signal, ZERO + RESIDUAL, ZERO + LOOSE_RESIDUAL, settings, loosely)
     if signal.unsure:
         # It resumed at another phase. That is no fault, and three turns put the history right.
         if worst >= 1 and not signal.lost:
@@ -182,21 +187,25 @@ def _judge_cycle(signal: Record, settings: Record, just_missed: bool) -> float:
         signal.unsure -= 1
         return 0.0
     signal.calm = 0 if worst >= 1 else signal.calm + 1
-    signal.troubled = signal.troubled + 1 if worst >= 1 or (signal.troubled and signal.calm <= period) else 0
+    signal.troubled = (
+        signal.troubled + 1
+        if loosely >= 1 or (signal.troubled and signal.calm <= period + cycles.BATCH)
+        else 0
+    )
     return 0.0 if just_missed else worst
 
 
 @part
 def judge(signal: Record, value: float, clock: Record, words: bool, settings: Record) -> float:
     """Take a reading, and return its largest excess."""
-    _look(signal, value, clock.broken, words)
+    _look(signal, value, words)
     worst = _judge_cycle(signal, settings, clock.missing > 0) if signal.cycle.period else 0.0
     if words:
         return worst
     if signal.age < WARMUP:
         return _judge_early(signal, value, settings)
     last = JUMP if is_cyclic(signal) or clock.missing else RESIDUAL
-    return _judge(signal, ZERO + READING, last, settings, worst)
+    return _judge(signal, ZERO + READING, BURST if signal.resuming else last, settings, worst)
 
 
 @part
@@ -223,36 +232,45 @@ def _learn_range(signal: Record, value: float, settings: Record) -> None:
 
 
 @part
-def _learn_residual(signal: Record, value: float, previous: float) -> bool:
-    """Returns whether the residual is fit to learn from: a fault must not hide the next, unless it lasts."""
-    excused = 0 < signal.troubled <= 4 * signal.cycle.period + 2 * BLOCK and _is_independent(signal)
-    if excused or (signal.unsure and signal.lost):
-        return False
+def is_disturbed(signal: Record) -> bool:
+    """Whether a clean cycle has lately broken. It is not learned from, or one fault would hide the next."""
+    if signal.unsure and signal.lost:
+        return True
+    return 0 < signal.troubled <= 4 * signal.cycle.period + 2 * BLOCK and _is_independent(signal)
+
+
+@part
+def _learn_residual(signal: Record, value: float) -> None:
     signal.cyclic_for += 1
     error = min(abs(value - signal.forecasts[BY_CYCLE]), 2 * (signal.high - signal.low))
     signal.errors[BY_CYCLE] += (error - signal.errors[BY_CYCLE]) / min(signal.cyclic_for, 1024)
-    agreement = np.sign(signal.views[RESIDUAL]) * np.sign(previous)
+    agreement = np.sign(signal.views[RESIDUAL]) * np.sign(signal.residual.recent[1])
     signal.persistence += (agreement - signal.persistence) / 512
-    return True
 
 
 @part
 def absorb(signal: Record, value: float, faulty: bool, learn: bool, settings: Record) -> None:
     """Learn the reading that was just judged. Without `learn`, only the cycle's phase moves on."""
     cycle, width = signal.cycle, signal.high - signal.low
+    disturbed = is_disturbed(signal)
     if learn and signal.age >= SETTLED:
         for by in range(BY_CYCLE):
             error = min(abs(value - signal.forecasts[by]), 2 * width)
             signal.errors[by] += (error - signal.errors[by]) / min(signal.age - SETTLED + 1, 1024)
-        fit = cycle.period > 0 and _learn_residual(signal, value, signal.residual.recent[1])
+        fit = cycle.period > 0 and not disturbed
+        if fit:
+            _learn_residual(signal, value)
         for view in range(READING + 1, VIEWS if fit else RESIDUAL):
             if envelopes.observe(signal.envelopes[view], signal.views[view]):
                 draw(signal, view, settings)
     if signal.age >= SETTLED:
         period = cycle.period
         kept = signal.forecasts[BY_CYCLE] if period and faulty and not learn else _tamed(signal, value)
-        cycles.remember(cycle, kept, FAR * (width if width > 0 else signal.resolution), learn)
-        if cycle.period != period and not cycles.is_akin(period, cycle.period):
+        span = FAR * (width if width > 0 else signal.resolution)
+        cycles.remember(cycle, kept, span, learn and not disturbed)
+        # A multiple changes little where only noise was left. Elsewhere it explains more, as a week does.
+        alike = abs(cycle.period - period) <= 2 or _is_independent(signal)
+        if cycle.period != period and not (alike and cycles.is_akin(period, cycle.period)):
             _forget_residuals(signal)
     if learn:
         _learn_range(signal, value, settings)
