@@ -34,7 +34,7 @@ def bench(start: Callable[[Path, Mosquitto], Process]) -> Iterator[tuple[Tap, Pr
         tempfile.TemporaryDirectory() as folder,
         Mosquitto(Path(folder)) as broker,
         start(Path(folder), broker) as process,
-        Tap(broker.port, ERRORS) as tap,
+        Tap(broker.port, ERRORS, in_flight=0) as tap,
     ):
         yield tap, process
 

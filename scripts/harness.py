@@ -173,7 +173,9 @@ class Nats(Process):
 class Tap:
     """A plain MQTT client on its own thread. Its session outlasts a broker's restart."""
 
-    def __init__(self, port: int, *filters: str, login: tuple[str, str] | None = None) -> None:
+    def __init__(
+        self, port: int, *filters: str, login: tuple[str, str] | None = None, in_flight: int = 20
+    ) -> None:
         self.heard: list[tuple[str, bytes]] = []
         self.client = client = mqtt.Client(
             mqtt.CallbackAPIVersion.VERSION2, uuid.uuid4().hex, clean_session=False
@@ -186,6 +188,7 @@ class Tap:
         client.on_connect = lambda *_: client.subscribe([(name, 1) for name in filters or ["tap"]])
         client.on_subscribe = lambda *_: subscribed.set()
         client.on_publish = lambda *_: setattr(self, "_confirmed", self._confirmed + 1)
+        client.max_inflight_messages = in_flight
         client.reconnect_delay_set(0.1, 0.5)
         if login:
             client.username_pw_set(*login)

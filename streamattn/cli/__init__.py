@@ -1,6 +1,8 @@
 """The command line. Each command imports what it needs when it runs, so that --help stays quick."""
 
 import sys
+from io import TextIOWrapper
+from typing import cast
 
 import typer
 
@@ -37,6 +39,7 @@ for command in (
 
 
 def main() -> None:
+    cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")  # for names, in any locale
     try:
         app()
     except (UserError, OSError) as error:

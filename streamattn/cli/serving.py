@@ -75,7 +75,7 @@ def worker(
     nats: Nats = None,
     partition: Annotated[
         str,
-        Option(metavar="K/N", envvar="STREAMATTN_PARTITION", help="This is worker K of N, with K from 0."),
+        Option(metavar="K/N", help="This is worker K of N, with K from 0."),
     ] = "0/1",
     broker: options.Broker = None,
     http: options.Http = None,

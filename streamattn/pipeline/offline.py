@@ -23,6 +23,7 @@ class Offline:
     def __init__(self, settings: Settings, state: Path | None = None) -> None:
         self._settings = settings
         self._camera = open_camera(settings)
+        self._handled: set[str] = set()
         with ExitStack() as stack:
             self._state = stack.enter_context(State(state)) if state else None
             if self._state:
@@ -32,6 +33,9 @@ class Offline:
             self._pipeline = Pipeline(settings, shelf, _warn)
             if self._state:
                 self._recover(self._state)
+            self._handled.clear()
+            records = self._pipeline.hub.records.values()
+            self._heard = {incident.alert.id for record in records for incident in record.incidents.values()}
             self._resources = stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -40,6 +44,7 @@ class Offline:
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         with self._resources:
             if self._state and not failure:
+                self._withhold_incidents()
                 for name in list(self._pipeline.hub.changed):
                     self._pipeline.snapshot(self._settings.lane(name))
                     self._save()
@@ -55,19 +60,17 @@ class Offline:
             return [seen] if isinstance(seen, Rejected) else self.handle(seen)
         if isinstance(event, Command) and self._camera:
             event.template = event.name in self._camera.names
-        lane, outputs = self._settings.lane(event.stream), list[Output]()
-        for name in pipeline.parked(lane):
-            outputs += pipeline.wake(name, pipeline.fetch(name), event.received)
-        outputs += pipeline.handle(event, position)
+        lane = self._settings.lane(event.stream)
+        outputs = self._wake(lane, event.received) + pipeline.handle(event, position)
         pipeline.weigh(lane)
+        self._handled.update(pipeline.hub.members(lane))
         if pipeline.unsaved:
             self._save()
         return outputs
 
     def advance(self, now: float) -> list[Output]:
         """Let time pass, for the streams that were handled here."""
-        hub = self._pipeline.hub
-        ticks = [tick for tick in hub.due(now, -math.inf) if not self._state or tick.stream in hub.awake]
+        ticks = [tick for tick in self._pipeline.hub.due(now, -math.inf) if tick.stream in self._handled]
         return [output for tick in ticks for output in self.handle(tick)]
 
     def _recover(self, state: State) -> None:
@@ -79,6 +82,24 @@ class Offline:
             )
         for position, (_, event) in tail:
             self.handle(decode_event(event), position)
+
+    def _wake(self, lane: str, now: float) -> list[Output]:
+        pipeline = self._pipeline
+        return [
+            out for name in pipeline.parked(lane) for out in pipeline.wake(name, pipeline.fetch(name), now)
+        ]
+
+    def _withhold_incidents(self) -> None:
+        """Nobody on the broker heard of those that a file left open, so the service must still announce them."""
+        hub = self._pipeline.hub
+        for name, record in hub.records.items():
+            for cause, incident in list(record.incidents.items()):
+                if incident.alert.id not in self._heard:
+                    self._wake(self._settings.lane(name), incident.alert.ts)
+                    hub.changed.add(name)
+                    incident.published = False
+                    if cause == "silent":  # That was only the end of the file.
+                        del record.incidents[cause]
 
     def _save(self) -> None:
         written = dict(self._pipeline.unsaved)

@@ -63,7 +63,7 @@ class Hub:
             if refusal is not None:
                 return refusal
             stream = self.awake[name] = Stream(name, Record(), self._settings)
-            self._newcomers[name] = None
+            self.records[name], self._newcomers[name] = stream.record, None
         self.changed.add(name)
         if position is not None:
             stream.record.position = position
@@ -80,7 +80,7 @@ class Hub:
                 outputs += commands.obey(stream, event)
             case Tick():
                 outputs += incidents.check_silence(name, stream.record, event.received, event.listening_since)
-        self.records[name] = stream.record
+        self.records[name] = stream.record  # A reset makes a new one.
         self._set_alarm(name, stream.record.deadline(-math.inf))
         if name in self._uppers and isinstance(event, Readings | Frames | Sighting):
             outputs += self._feed(event, outputs, position)

@@ -66,6 +66,7 @@ class Rhythm(Struct):
         self.outages = [*self.outages[1 - _HABIT_OUTAGES :], (end, length)]
         if len(self.outages) > 1 and self.outages[-2][0] == start:  # One message between two: it slowed down.
             return min(length, self.outages[-2][1])
-        shortest = min(seconds for _, seconds in self.outages)
+        shortest, *_, longest = sorted([length, *(seconds for _, seconds in self.outages)])
+        alike = len(self.outages) == _HABIT_OUTAGES and longest < 1.5 * shortest
         frequent = end - self.outages[0][0] < _MEMORY_GAPS * shortest
-        return shortest if len(self.outages) == _HABIT_OUTAGES and frequent else 0.0
+        return shortest if alike and frequent else 0.0

@@ -84,3 +84,14 @@ def test_rows_of_a_file_give_the_same_silences_in_one_event_or_many():
         ("open", "silent", 49 * 300 + 1050),
         ("resolved", "silent", 900 * 300),
     ]
+
+
+def test_an_incident_that_a_file_leaves_open_is_announced_live(tmp_path):
+    rows = [Reading(20.0 + step % 3 + 50 * (step == 29), 60.0 * step) for step in range(30)]
+    with Offline(Settings(), tmp_path) as core:
+        core.handle(Command("s", 0, "set", settings={"high": 30}))
+        outputs = core.handle(Readings("s", rows[-1].ts, None, True, False, rows)) + core.advance(1e6)
+    hot, silent = (output for output in outputs if isinstance(output, Alert))
+    assert (hot.cause, silent.cause) == ("range", "silent")
+    live = run([Readings("s", 2e6, "topic", False, False, [Reading(70.0)])], tmp_path)
+    assert [output for output in live if isinstance(output, Alert)] == [hot]

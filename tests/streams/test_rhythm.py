@@ -38,6 +38,11 @@ def test_one_outage_does_not_hide_the_next():
     assert outages(after([300] * 50 + [259_200] + [300] * 50 + [3600])) == [259_200, 3600]
 
 
+def test_outages_of_different_lengths_are_no_habit():
+    lengths = [hours * 3600 for hours in (25, 44, 156, 96, 72)]
+    assert outages(after(gap for length in lengths for gap in [*[3600] * 100, length])) == lengths
+
+
 def test_a_nightly_pause_is_learned():
     assert len(outages(after(([60] * 720 + [43_200]) * 30))) == 3
 
