@@ -32,7 +32,9 @@ Answers = dict[tuple[str, int], set[bytes]]
 SABOTAGE = {
     "repeat-check": "from streamattn.store.deliveries import Deliveries as D; real = D.is_repeat; "
     "D.is_repeat = lambda self, mark, dup: real(self, mark, False)",
-    "delayed-ack": "from paho.mqtt.client import Client; Client.manual_ack_set = lambda self, on: None",
+    "delayed-ack": "from streamattn.service.link import Link as L; ack, take = L.acknowledge, L._on_packet; "
+    "L.acknowledge = lambda self, batch: None; "
+    "L._on_packet = lambda self, *packet: (take(self, *packet), ack(self, self._inbox[-1:]))",
 }
 
 

@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from typing import Protocol
 
 import aiomqtt
-from paho.mqtt.client import MQTTMessage
 
 from streamattn.events import Command, Image, Rejected, Skipped
 from streamattn.service.link import Link, stay_connected
 from streamattn.service.monitor import Monitor
+from streamattn.service.packets import Delivery
 from streamattn.settings import Settings
 from streamattn.store.deliveries import Deliveries, Marks, mark_of
 from streamattn.store.journal import Entry, entry_of
@@ -20,6 +20,8 @@ from streamattn.wire.decoder import INPUTS
 
 _BEHIND_SECONDS = 2  # A longer wait may hide a sensor's message, so it is no evidence of silence.
 _BEHIND_MESSAGES = 100  # With this many in hand after a commit, the broker may have more waiting.
+# Under steady traffic a short wait makes fewer, larger commits. A lone message never waits.
+_SMALL_BATCH, _LINGER_SECONDS = 20, 0.002
 _COMMIT_BYTES = 1 << 18  # A commit is cut after the message that passes this.
 
 
@@ -102,6 +104,8 @@ class Intake:
                 if batch := await link.receive():
                     await self._accept(batch)
                     link.acknowledge(batch)
+                if 0 < link.waiting < _SMALL_BATCH:
+                    await asyncio.sleep(_LINGER_SECONDS)
                 if last or (link.ended.done() and not link.waiting):
                     break
             if subscribing.done():
@@ -121,20 +125,18 @@ class Intake:
         self.listening_since = time.time()
         self.subscribed.set()
 
-    async def _accept(self, batch: list[MQTTMessage]) -> None:
+    async def _accept(self, batch: list[Delivery]) -> None:
         now, entries, images, size = time.time(), list[Entry](), list[Image](), 0
         self._busy_since = min(self._busy_since, now)
         self._monitor.messages.inc(len(batch))
-        for message in batch:
-            topic, payload = message.topic, bytes(message.payload)
-            if message.qos and self._deliveries.is_repeat(
-                mark_of(message.mid, topic.encode(), payload), message.dup
-            ):
+        for name, payload, packet_id, dup, retain in batch:
+            if packet_id and self._deliveries.is_repeat(mark_of(packet_id, name, payload), dup):
                 self._monitor.redeliveries.inc()
                 continue
+            topic = name.decode(errors="replace")
             if self._only and not any(topics.matches(wanted, topic) for wanted in self._only):
                 continue
-            for decoded in self._decoder.decode(topic, payload, now, message.retain):
+            for decoded in self._decoder.decode(topic, payload, now, retain):
                 if isinstance(decoded, Skipped | Rejected):
                     self._monitor.observe(decoded)
                 elif isinstance(decoded, Image):

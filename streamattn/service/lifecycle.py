@@ -1,6 +1,7 @@
 """How a long-running process starts its tasks, and how it stops."""
 
 import asyncio
+import gc
 import signal
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
@@ -15,6 +16,7 @@ Spawn = Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]
 @asynccontextmanager
 async def supervised(web: Web) -> AsyncIterator[Spawn]:
     """Tasks that end with the block. If one fails, so does the process, rather than run on deaf."""
+    gc.freeze()  # numba leaves many objects that live for good, and each full collection would walk them.
     tasks: list[asyncio.Task[None]] = []
 
     async def beat() -> None:

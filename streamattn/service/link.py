@@ -1,7 +1,7 @@
 """One MQTT connection, with the control that durability needs.
 
-aiomqtt connects, subscribes and keeps alive. But it acknowledges on arrival, hides DUP and the session flag,
-and reads one packet for each turn of the loop. So this module, and no other, reaches its paho client.
+aiomqtt connects, logs in, subscribes and keeps alive. But it acknowledges a message on arrival, and hides DUP
+and the session flag. So this module, and no other, reaches its paho client, and puts a Shunt under it.
 """
 
 import asyncio
@@ -11,12 +11,15 @@ from typing import Any
 
 import aiomqtt
 from aiomqtt.exceptions import MqttConnectError
-from paho.mqtt.client import MQTTMessage
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
+from paho.mqtt.reasoncodes import ReasonCode
 
 from streamattn.broker import Broker
+from streamattn.service import packets
 from streamattn.service.monitor import Monitor
+from streamattn.service.packets import Delivery
+from streamattn.service.shunt import Shunt
 from streamattn.settings import Settings
 
 _SESSION_SECONDS = 30 * 86_400
@@ -44,10 +47,9 @@ class Link:
         self.on_confirm: Callable[[int, str | None], None] = lambda packet_id, refusal: None
         self._loop = asyncio.get_running_loop()
         self.ended: asyncio.Future[str] = self._loop.create_future()
-        self._inbox: list[MQTTMessage] = []
+        self._inbox: list[Delivery] = []
         self._inbox_bytes = 0
-        self._packets = 0
-        self._paused = False
+        self._packet_id = 0
         self._arrived = asyncio.Event()
 
         options: dict[str, Any] = {"clean_session": will is not None}
@@ -56,15 +58,9 @@ class Link:
             options["properties"].SessionExpiryInterval = 0 if will else _SESSION_SECONDS
             options["properties"].ReceiveMaximum = _WINDOW
         version = aiomqtt.ProtocolVersion.V5 if v5 else aiomqtt.ProtocolVersion.V311
-        # The Outbox keeps its own window; paho's scans its whole queue at each acknowledgement.
-        self._mqtt = broker.client(
-            identifier=client_id, protocol=version, will=will, max_inflight_messages=0, **options
-        )
-        self._paho = paho = self._mqtt._client
-        paho.disable_logger()
-        paho.manual_ack_set(True)
-        paho.on_connect, paho.on_disconnect = self._on_connect, self._on_disconnect
-        paho.on_message, paho.on_publish = self._on_message, self._on_publish
+        self._mqtt = broker.client(identifier=client_id, protocol=version, will=will, **options)
+        self._paho = self._mqtt._client
+        self._paho.on_connect, self._paho.on_disconnect = self._on_connect, self._on_disconnect
 
     async def open(self) -> None:
         connecting: asyncio.Future[Any] = asyncio.ensure_future(self._mqtt.__aenter__())
@@ -79,13 +75,11 @@ class Link:
             raise _UnansweredError(str(error)) if error.rc == _UNSUPPORTED_VERSION else error from None
         finally:
             connecting.cancel()
-        self._resume()
 
-    async def close(self) -> None:
+    def close(self) -> None:
         """Send what is queued, acknowledgements included, and say goodbye."""
         if self._paho.is_connected():
             self._paho.disconnect()
-            await asyncio.wait([self.ended], timeout=1)
         self._paho._sock_close()
         self._end("closed")
         for waiter in (self._mqtt._connected, self._mqtt._disconnected):
@@ -105,14 +99,14 @@ class Link:
         """Returns once the broker has answered, so after everything that it sent before."""
         await self._call(self._mqtt.unsubscribe(unused_topic))
 
-    async def receive(self) -> list[MQTTMessage]:
+    async def receive(self) -> list[Delivery]:
         """All that has arrived. An empty list means that the link has ended or was interrupted."""
         if not self._inbox and not self.ended.done():
             self._arrived.clear()
             await self._arrived.wait()
         batch, self._inbox, self._inbox_bytes = self._inbox, [], 0
-        if self._paused:
-            self._resume()
+        if not self.ended.done():
+            self._shunt.resume()
         return batch
 
     @property
@@ -122,14 +116,16 @@ class Link:
     def interrupt(self) -> None:
         self._arrived.set()
 
-    def acknowledge(self, batch: list[MQTTMessage]) -> None:
-        if not self.ended.done():
-            for message in batch:
-                self._paho.ack(message.mid, message.qos)
+    def acknowledge(self, batch: list[Delivery]) -> None:
+        self._shunt.write(
+            b"".join([packets.write_puback(each.packet_id) for each in batch if each.packet_id])
+        )
 
     def send(self, topic: str, payload: bytes, retain: bool = False) -> int:
         """Publish at QoS 1. `on_confirm` gets the packet id that this returns."""
-        return self._paho.publish(topic, payload, 1, retain).mid
+        self._packet_id = self._packet_id % 65_535 + 1
+        self._shunt.write(packets.write_publish(topic, payload, self._packet_id, retain, self.v5))
+        return self._packet_id
 
     async def _call(self, request: Awaitable[Any]) -> Any:
         answer = asyncio.ensure_future(request)
@@ -141,44 +137,30 @@ class Link:
         finally:
             answer.cancel()
 
-    def _resume(self) -> None:
-        self._paused = False
-        if connection := self._paho.socket():
-            self._loop.add_reader(connection.fileno(), self._read)
-            self._loop.call_soon(self._read)  # TLS may hold bytes that the socket no longer shows.
-
-    def _read(self) -> None:
-        while connection := self._paho.socket():
-            if len(self._inbox) >= _INBOX_MESSAGES or self._inbox_bytes >= _INBOX_BYTES:
-                self._paused = True
-                self._loop.remove_reader(connection.fileno())
-                return None
-            before = self._packets
-            try:
-                self._paho.loop_read()
-            except (OSError, ValueError) as error:
-                self._end(str(error))
-                return
-            if self._packets == before and not (hasattr(connection, "pending") and connection.pending()):
-                return None
-
     def _on_connect(self, paho: Any, userdata: Any, flags: Any, code: Any, properties: Any) -> None:
         self.session_present = flags.session_present
         self.window = min(_WINDOW, getattr(properties, "ReceiveMaximum", _WINDOW))
+        # paho has read exactly up to the end of the CONNACK, so the next byte begins a packet.
+        self._shunt = paho._sock = Shunt(paho.socket(), self._on_packet, paho.loop_read, self._end)
+        paho.on_socket_register_write = paho.on_socket_unregister_write = None
+        self._shunt.resume()
         self._mqtt._on_connect(paho, userdata, flags, code, properties)
 
     def _on_disconnect(self, paho: Any, userdata: Any, flags: Any, code: Any, properties: Any) -> None:
         self._end(str(code).replace("Unspecified error", "the connection dropped"))
 
-    def _on_message(self, paho: Any, userdata: Any, message: MQTTMessage) -> None:
-        self._packets += 1
-        self._inbox.append(message)
-        self._inbox_bytes += len(message.payload)
+    def _on_packet(self, first: int, body: bytes) -> None:
+        if first >> 4 == packets.PUBACK:
+            packet_id, code = packets.read_puback(body)
+            self.on_confirm(
+                packet_id, str(ReasonCode(PacketTypes.PUBACK, identifier=code)) if code >= 128 else None
+            )
+            return
+        self._inbox.append(packets.read_publish(first, body, self.v5))
+        self._inbox_bytes += len(body)
         self._arrived.set()
-
-    def _on_publish(self, paho: Any, userdata: Any, packet_id: int, code: Any, properties: Any) -> None:
-        self._packets += 1
-        self.on_confirm(packet_id, str(code) if code.is_failure else None)
+        if len(self._inbox) >= _INBOX_MESSAGES or self._inbox_bytes >= _INBOX_BYTES:
+            self._shunt.pause()
 
     def _end(self, cause: str) -> None:
         if not self.ended.done():
@@ -216,7 +198,7 @@ async def stay_connected(
                     "broker", str(error) if isinstance(error, RefusedError) else broker.explain(error)
                 )
         finally:
-            await link.close()
+            link.close()
         if opened is not None:
             brief = time.monotonic() - opened < 2 * _MAX_RETRY_SECONDS
             delay, short_lives = (delay, short_lives + link.ended.done()) if brief else (0.1, 0)
