@@ -46,7 +46,7 @@ async def perform(seconds: float | None, stop: asyncio.Event) -> None:
             open_camera(settings)
             warm_up()
         ended = asyncio.Event()
-        async with _broker(port), asyncio.TaskGroup() as tasks:
+        async with embedded_broker(port), asyncio.TaskGroup() as tasks:
             tasks.create_task(serve(settings, Monitor(settings, log), ended))
             await unless_stopped(stop, lambda: _show(settings, seconds))
             ended.set()
@@ -72,7 +72,7 @@ async def _show(settings: Settings, seconds: float | None) -> None:
 
 
 @asynccontextmanager
-async def _broker(port: int) -> AsyncIterator[None]:
+async def embedded_broker(port: int) -> AsyncIterator[None]:
     for library in ("amqtt", "transitions"):
         logging.getLogger(library).setLevel(logging.CRITICAL)
     plugins = {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}}

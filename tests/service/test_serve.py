@@ -7,8 +7,9 @@ import msgpack
 import pytest
 from harness import Service, Tap, wait_for
 
-from streamattn import Client
+from streamattn import TPA, Client
 from streamattn.mistakes import UserError
+from streamattn.stimuli import TARGET, frequent_feature, raster
 
 LOOP = [{"active": list(range(start, start + 6))} for start in range(0, 60, 6)]
 
@@ -119,3 +120,22 @@ def test_a_flood_does_not_hold_up_another_stream(mosquitto, tmp_path):
         service.start()
         wait_for(lambda: len(tap.heard) == 301, 120)
         assert tap.heard[-1][0] == "streamattn/errors/flood"
+
+
+def test_the_papers_experiment_gives_the_engines_outputs(service, tap):
+    show, code = frequent_feature(4_000, seed=3), [4, 17, 99, 140, 200, 255]
+    ends = [start + len(show.sequences[TARGET]) for start in show.starts(TARGET) if start > 2_000][:3]
+    tpa, expected, begin = TPA(columns=256, seed=0), [], 0
+    for count, end in enumerate([*ends, len(show.frames)], 1):
+        tap.send("streamattn/frames/s", [{"active": active} for active in show.frames[begin:end]])
+        for step in range(begin, end):
+            teaching = count <= 3 and step >= end - 20
+            out = tpa.step(show.frames[step], feedback=code if teaching or count > 3 else (), teach=teaching)
+            expected.append((list(out.errors), list(out.attended), out.surprise))
+        commands = [{"op": "teach", "last": 20}] * (count <= 3) + [{"op": "attend"}] * (count == 3)
+        for command in commands:  # Mosquitto keeps one client's messages in order.
+            tap.send("streamattn/feedback/s", {"code": code, **command})
+        begin = end
+    got = [cells for message in tap.on("streamattn/errors/s", 4) for cells in message]
+    assert [(cells["active"], cells["attended"], cells["surprise"]) for cells in got] == expected
+    assert show.sequence_error(raster([cells["attended"] for cells in got]), [TARGET]) > 0.2
