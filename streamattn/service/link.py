@@ -5,6 +5,7 @@ and the session flag. So this module, and no other, reaches its paho client, and
 """
 
 import asyncio
+import math
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
@@ -26,6 +27,7 @@ _SESSION_SECONDS = 30 * 86_400
 _WINDOW = 500  # messages in flight, each way
 _INBOX_MESSAGES = 2_000
 _INBOX_BYTES = 32 << 20
+_ANSWER_SECONDS = 5
 _MAX_RETRY_SECONDS = 10
 _UNSUPPORTED_VERSION = 132
 
@@ -58,7 +60,9 @@ class Link:
             options["properties"].SessionExpiryInterval = 0 if will else _SESSION_SECONDS
             options["properties"].ReceiveMaximum = _WINDOW
         version = aiomqtt.ProtocolVersion.V5 if v5 else aiomqtt.ProtocolVersion.V311
-        self._mqtt = broker.client(identifier=client_id, protocol=version, will=will, **options)
+        self._mqtt = broker.client(
+            identifier=client_id, protocol=version, will=will, timeout=_ANSWER_SECONDS, **options
+        )
         self._paho = self._mqtt._client
         self._paho.on_connect, self._paho.on_disconnect = self._on_connect, self._on_disconnect
 
@@ -73,6 +77,8 @@ class Link:
             connecting.result()
         except MqttConnectError as error:
             raise _UnansweredError(str(error)) if error.rc == _UNSUPPORTED_VERSION else error from None
+        except aiomqtt.MqttError as error:
+            raise _UnansweredError(str(error)) if self._paho.socket() else error from None
         finally:
             connecting.cancel()
 
@@ -88,9 +94,10 @@ class Link:
 
     async def subscribe(self, filters: list[str], stale: Iterable[str]) -> list[str]:
         """Returns the filters that were granted only QoS 0."""
+        # The answer may be behind a long backlog, and the keepalive notices a dead link.
         for topic_filter in stale:
-            await self._call(self._mqtt.unsubscribe(topic_filter))
-        granted = await self._call(self._mqtt.subscribe([(topic_filter, 1) for topic_filter in filters]))
+            await self._call(self._mqtt.unsubscribe(topic_filter, timeout=math.inf))
+        granted = await self._call(self._mqtt.subscribe([(name, 1) for name in filters], timeout=math.inf))
         if refused := [name for name, code in zip(filters, granted, strict=False) if code.is_failure]:
             raise RefusedError(f"The broker refused the subscription to {', '.join(refused)}. Check its ACL.")
         return [name for name, code in zip(filters, granted, strict=False) if code == 0]
@@ -177,13 +184,14 @@ async def stay_connected(
 ) -> None:
     """Call `use` with one link after another, until it returns while its link is still up."""
     broker, delay, short_lives = Broker(settings), 0.1, 0
-    fall_back = False
+    fall_back, may_fall_back = False, settings.protocol == "auto"
     while True:
         link = Link(broker, client_id, settings.protocol != "3.1.1" and not fall_back, will)
         opened = None
         try:
             await link.open()
             opened = time.monotonic()
+            may_fall_back &= not link.v5  # Once it has spoken 5, no answer means a bad link.
             monitor.log.info(
                 "connected", broker=str(broker), client_id=client_id, mqtt="5" if link.v5 else "3.1.1"
             )
@@ -192,7 +200,7 @@ async def stay_connected(
                 return
             raise aiomqtt.MqttError(link.ended.result())
         except aiomqtt.MqttError as error:
-            fall_back = settings.protocol == "auto" and link.v5 and isinstance(error, _UnansweredError)
+            fall_back = may_fall_back and link.v5 and isinstance(error, _UnansweredError)
             if not fall_back:
                 monitor.warn(
                     "broker", str(error) if isinstance(error, RefusedError) else broker.explain(error)
