@@ -161,6 +161,6 @@ def relearning(seed: int, noise_steps: int) -> dict[str, float]:
         if tpa.run(new).surprise.any():
             to_learn = lap
         # The old turn stays unsurprising until its prediction has failed often enough.
-        if not to_forget and TPA.from_bytes(tpa.to_bytes()).run(old[:11]).surprise[10] == 1:
+        if not to_forget and TPA.from_bytes(tpa.to_bytes()).run(old[:11]).surprise[10] >= 0.5:
             to_forget = lap
     return {"kept": float(kept), "to learn": to_learn, "to forget": to_forget or float("inf")}

@@ -236,13 +236,8 @@ def _takes(pool: Any, more: int) -> bool:
 
 @inner
 def fits(parts: Parts, bundles: int, segments: int) -> bool:
+    """Whether this many more can be learned without `grow`. A step of `prediction` takes one bundle."""
     return _takes(parts.bundle_pool, bundles) and _takes(parts.segment_pool, segments)
-
-
-@lean
-def has_room(memory: Memory, active: int) -> bool:
-    """Whether a frame of this many columns can be learned without `grow`."""
-    return fits(split(memory), ZERO + 1, active)
 
 
 def grow(memory: Memory, active: int, bundles: int = 1) -> Memory:
@@ -335,7 +330,7 @@ def is_sound(memory: Memory) -> bool:
         if bundle["excited"] or not 0 <= bundle["size"] <= (SLOTS if index < bundle_pool["used"] else 0):
             return False
         if bundle["size"]:
-            slots += bundle["size"]
+            slots += int(bundle["size"])
             live += 1
             proven += bundle["hits"] >= PROVEN
             at = bundle["first"]

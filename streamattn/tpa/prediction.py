@@ -5,16 +5,16 @@ docs/algorithm.md gives the rules in words, and where they depart from the paper
 
 A memory is one flat array (see `layout`), and `step`, `predict` and `restart` may be called from other
 kernels. They check nothing: `active` is sorted, unique and below `columns`, `context` is unique and below the
-memory's `context`, and both are contiguous int64 arrays. Only Python can enlarge a memory, so a kernel asks
-`has_room` before a step that learns, and returns to its caller for `grow`.
+memory's `context`, and both are contiguous int64 arrays. Only Python can enlarge a memory, so a kernel whose
+memory is full returns to its caller for `grow`; `fits` tells in advance.
 
 >>> import numpy as np
->>> from streamattn.tpa.layout import grow, has_room, new_memory
+>>> from streamattn.tpa.layout import grow, new_memory
 >>> memory = new_memory(16, cells=1, context=8)
 >>> active, context, errors = np.array([3, 4]), np.array([0, 1, 2, 3]), np.empty(16, np.int64)
->>> if not has_room(memory, len(active)):
+>>> while (count := step(memory, active, context, True, errors)) < 0:
 ...     memory = grow(memory, len(active))
->>> errors[: step(memory, active, context, True, errors)]
+>>> errors[:count]
 array([3, 4])
 >>> hits = np.empty(16, np.int64)
 >>> predict(memory, context, hits)
@@ -144,6 +144,28 @@ def _fire(parts: Parts, index: int, excited: int, learn: bool) -> tuple[int, int
 
 
 @inner
+def _fire_all(parts: Parts, context: Indices, learn: bool) -> bool:
+    """Predict the open frame, and set `lead` and `missing`. Returns whether a proven bundle fired."""
+    header = parts.header
+    header["missing"] = 0
+    header["clock"] = header["clock"] % MODULUS + 1
+    lead, most_right, confident = NONE, 0, False
+    for place in range(excite_all(parts, context, NO)):
+        index = ZERO + parts.touched[place]
+        bundle = parts.bundles[index]
+        excited = bundle["excited"]
+        bundle["excited"] = 0
+        if count_bits(excited) >= bundle["need"]:
+            proven = bundle["hits"] >= PROVEN
+            fired, right = _fire(parts, index, excited, learn)
+            confident |= proven and fired > 0
+            if right > most_right:
+                lead, most_right = index, right
+    header["lead"] = lead if lead != NONE and parts.bundles[lead]["size"] else NONE
+    return confident
+
+
+@inner
 def _recall(parts: Parts, context: Indices, may_merge: bool, learn: bool) -> tuple[int, bool]:
     """Mark the unpredicted columns that have followed the previous frame in some other context.
 
@@ -212,37 +234,22 @@ def step(memory: Memory, active: Indices, context: Indices, learn: bool, errors:
     """Take one frame, predicted from the last one and `context`.
 
     Writes its unpredicted columns to the front of `errors`, and returns their number. If it is to learn and
-    `has_room` is false, it does nothing and returns -1.
+    the memory needs to `grow`, it does nothing and returns -1.
     """
     parts = split(memory)
     header, columns = parts.header, parts.columns
     if learn and not fits(parts, ZERO + 1, len(active)):
         return NONE
     open_frame(parts, active)
-
-    header["missing"] = 0
-    header["clock"] = header["clock"] % MODULUS + 1
     parent = header["lead"]
     depth = parts.bundles[parent]["depth"] if parent != NONE else 0
-    lead, most_right, confident = NONE, 0, False
-    for place in range(excite_all(parts, context, NO)):
-        index = ZERO + parts.touched[place]
-        bundle = parts.bundles[index]
-        excited = bundle["excited"]
-        bundle["excited"] = 0
-        if count_bits(excited) >= bundle["need"]:
-            proven = bundle["hits"] >= PROVEN
-            fired, right = _fire(parts, index, excited, learn)
-            confident |= proven and fired > 0
-            if right > most_right:
-                lead, most_right = index, right
-    header["lead"] = lead if lead != NONE and parts.bundles[lead]["size"] else NONE
+    confident = _fire_all(parts, context, learn)
     missed = ZERO
     for index in active:
         missed += not columns[index]["predicted"]
 
-    # Each repeat of a new context gives one more frame cells of its own. Unchecked, that wave would circle
-    # a loop for ever, as one wholly surprising frame a lap. So it is no surprise, and it ends at a join.
+    # Parting: each repeat of a new context gives one more frame of a known sequence cells of its own. That
+    # is no surprise, unless something else was expected. It ends at a join, lest it circle a loop for ever.
     familiar, merged = 0, False
     if missed and 2 * missed >= len(active) and parent != NONE and header["cells"] > 1:
         familiar, merged = _recall(parts, context, depth >= MERGE_DEPTH, learn)

@@ -81,16 +81,19 @@ def unlink(parts: Parts, index: int, slot: int) -> None:
 
 
 @inner
-def add_segment(parts: Parts, bundle: Any, column: int, cell: int, permanence: int) -> None:
-    pool = parts.segment_pool
-    index = pool["free"]
-    if index == NONE:
-        index = pool["used"]
-        pool["used"] += 1
-    else:
-        pool["free"] = parts.segments[index]["next"]
+def _claim(pool: Any) -> int:
+    """A vacant place. If it is the head of the free list, the caller moves that on."""
     pool["live"] += 1
+    pool["used"] = max(pool["used"], pool["live"])
+    return int(pool["used"] - 1 if pool["free"] == NONE else pool["free"])
+
+
+@inner
+def add_segment(parts: Parts, bundle: Any, column: int, cell: int, permanence: int) -> None:
+    index = _claim(parts.segment_pool)
     segment = parts.segments[index]
+    if parts.segment_pool["free"] == index:
+        parts.segment_pool["free"] = segment["next"]
     segment["next"] = bundle["first"]
     bundle["first"] = index
     segment["column"] = column
@@ -162,14 +165,10 @@ def new_bundle(parts: Parts, segments: int) -> int:
         if spare:
             free_bundle(parts, index)
 
-    index = pool["free"]
-    if index == NONE:
-        index = pool["used"]
-        pool["used"] += 1
-    else:
-        pool["free"] = parts.bundles[index]["first"]
-    pool["live"] += 1
+    index = _claim(pool)
     bundle = parts.bundles[index]
+    if pool["free"] == index:
+        pool["free"] = bundle["first"]
     bundle["first"] = NONE
     bundle["hits"] = bundle["streak"] = bundle["join"] = 0
     bundle["recent"] = True

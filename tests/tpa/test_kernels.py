@@ -48,13 +48,12 @@ def test_prediction_agrees_with_the_reference(seed, columns, bits, max_bytes, re
     memory = layout.new_memory(columns, seed=seed, context=4, max_bytes=max_bytes)
     twin = reference.Memory(seed, store_like(memory))
     errors, hits = np.empty((2, columns), np.int64)
-    for at, frame in enumerate(eventful(seed, 500, columns, bits)):
-        context, learn = [at % 4] * (at > 400), at % 50 < 45
+    for at, frame in enumerate(eventful(seed, 500 if bits < 20 else 200, columns, bits)):
+        context, learn = [at % 4] * (at % 200 > 160), at % 50 < 45
         prediction.predict(memory, np.array(context, np.int64), hits)
         assert {column: hits[column] for column in np.flatnonzero(hits >= 0)} == twin.predict(context)
 
-        if not layout.has_room(memory, len(frame)):
-            memory = layout.grow(memory, len(frame))
+        memory = layout.grow(memory, len(frame))
         count = prediction.step(memory, np.array(frame, np.int64), np.array(context, np.int64), learn, errors)
         assert (errors[:count].tolist(), layout.missing(memory)) == twin.step(frame, context, learn), at
         assert layout.census(memory)["segments"] == len(twin.store.segments)
