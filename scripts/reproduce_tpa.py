@@ -52,10 +52,10 @@ DEFAULT_ROWS = [
     ("codes: worst leak", "32 codes, each on alone: leak, worst code", ""),
     ("codes: 8 attended", "32 codes, 8 on at once: attended", ""),
     ("codes: 8 leak", "32 codes, 8 on at once: leak", ""),
-    ("change: to learn", "A changed loop: laps with any surprise", ""),
+    ("change: to learn", "A changed loop: last lap with any surprise", ""),
     ("change: to forget", "A changed loop: laps until the old turn surprises", ""),
     ("noise: kept", "After noise: surprise on the loop", ""),
-    ("noise: to learn", "After noise, a changed loop: laps with any surprise", ""),
+    ("noise: to learn", "After noise, a changed loop: last lap with any surprise", ""),
     ("noise: to forget", "After noise, a changed loop: laps until the old turn surprises", ""),
 ]
 Figures = dict[str, dict[str, float]]
