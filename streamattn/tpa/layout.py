@@ -145,7 +145,7 @@ class Parts(NamedTuple):
     previous: Table  # the columns that were active
     cells: Table  # [column * cells + cell], then the context cells
     bundles: Table
-    touched: Table  # scratch: the excited bundles
+    touched: Table  # scratch: the excited bundles, and one to spare
     segments: Table
 
 
@@ -156,7 +156,7 @@ def parts_of(memory: Memory) -> Parts:
     cells = previous + header["columns"] * 4
     bundles = cells + (header["columns"] * header["cells"] + header["context"]) * _CELL
     touched = bundles + pools[0]["capacity"] * _BUNDLE
-    segments = touched + pools[0]["capacity"] * 4
+    segments = touched + (pools[0]["capacity"] + 1) * 4
     return Parts(
         header,
         pools[0],
@@ -175,7 +175,7 @@ split = kernel(inline="always")(parts_of)  # numba cannot return a tuple that ho
 
 def _size(columns: int, cells: int, context: int, bundles: int, segments: int) -> int:
     fixed = _FRONT + columns * (_COLUMN + 4) + (columns * cells + context) * _CELL
-    return fixed + bundles * (_BUNDLE + 4) + segments * _SEGMENT
+    return fixed + bundles * (_BUNDLE + 4) + 4 + segments * _SEGMENT
 
 
 def new_memory(

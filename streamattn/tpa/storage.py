@@ -47,9 +47,8 @@ def excite_all(parts: Parts, context: Indices, as_if_bursting: bool) -> int:
         for chain in range(chains):
             at = cells[chain]["cursor"]
             bundle, slot = parts.bundles[at >> SLOT_BITS], at & SLOT_MASK
-            if not bundle["excited"]:
-                parts.touched[touched] = at >> SLOT_BITS
-                touched += 1
+            parts.touched[touched] = at >> SLOT_BITS  # Kept only if new; a branch would mispredict.
+            touched += bundle["excited"] == 0
             bundle["excited"] |= 1 << slot
             cells[unfinished]["cursor"] = bundle["next"][slot]
             unfinished += bundle["next"][slot] != NONE
