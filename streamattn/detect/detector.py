@@ -263,7 +263,7 @@ class Detector:
 
     def teach(self, name: str, last: int, skip: int = 0) -> int:
         """Bind `last` readings, ending `skip` ago, as one presentation. Returns how many `name` has had."""
-        series, bindings = self._recent(self._state.series), self._notes.bindings
+        series, bindings = self._recent(self._state.values), self._notes.bindings
         start = len(series) - skip - last
         if last < 1 or skip < 0 or start < 0:
             raise ValueError(
@@ -271,6 +271,8 @@ class Detector:
             )
         if name not in bindings and len(bindings) >= limits.CODES:
             raise ValueError(f"A stream holds at most {limits.CODES} patterns. Forget one first.")
+        if self._state.counter.counting:
+            series = np.maximum(np.diff(series, prepend=series[0]), 0)
         shown = shapes.present(series[start : start + last], series[:start], bool(self._state.words))
         binding = bindings.setdefault(name, _Binding(0, []))
         binding.shown += 1

@@ -23,8 +23,8 @@ LEVELS = record(
     inertia=float,  # the size of a move's second reading, relative to its first
     known=int,
     current=int,
-    changes=int,
-    sharpness=float,  # the share of changes that landed squarely on a level
+    sharpness=float,  # the share of checks that found it squarely on a level
+    checks=int,
     table=(LEVEL, SYMBOLS),
 )
 
@@ -82,10 +82,14 @@ def _hold(levels: Record, level: int, plateau: float, noise: float, step: int) -
     entry.held_at = step
     entry.samples += 1
     entry.height += (plateau - entry.height) / min(entry.samples, 64)
-    if step % 4 == 0:  # one level may have been taken for two while its noise was unknown
-        twin = _nearest(levels, entry.height, level)
-        other = levels.table[twin]
-        if twin != NONE and other.samples <= entry.samples and abs(other.height - entry.height) < 3.5 * noise:
+    neighbour = _nearest(levels, entry.height, level) if step % 3 == 0 else NONE
+    if neighbour != NONE:
+        other = levels.table[neighbour]
+        gap = abs(other.height - entry.height)
+        # A machine sits on its levels. Noise and slopes are found anywhere between them.
+        levels.checks += 1
+        levels.sharpness += ((abs(plateau - entry.height) < gap / 5) - levels.sharpness) / min(levels.checks, 128)
+        if gap < 3.5 * noise and other.samples <= entry.samples:  # split while its noise was unknown
             other.samples = other.held_at = 0
 
 
@@ -140,9 +144,4 @@ def settle(levels: Record, value: float, span: float, on_change: bool, step: int
     if level == previous:
         return NONE
     levels.current = level
-    # A machine lands on its levels. Noise and slopes land anywhere between them.
-    height = levels.table[level].height
-    gap = abs(levels.table[_nearest(levels, height, level)].height - height)
-    levels.sharpness += ((abs(plateau - height) < gap / 5) - levels.sharpness) / min(levels.changes + 1, 64)
-    levels.changes += 1
     return level if levels.sharpness > 0.65 else NONE

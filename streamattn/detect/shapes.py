@@ -18,6 +18,7 @@ from streamattn.tpa.layout import ZERO
 
 POINTS = 64  # longer shapes are averaged down to this
 IDLE = 0.2  # of a shape's height: nearer than this to the level before it is no part of it
+WARP = 0.05  # of an average point's contrast, so that a third more or less time is within the tolerance
 PRESENTATIONS = 5  # the newest are kept
 
 SHAPE = record(
@@ -127,7 +128,7 @@ def _shape_of(shown: Presentation, words: bool) -> Record:
     shape.points[: len(points)] = points
     shape.lead = shape.before = shown.lead
     shape.unit = max(np.abs(points - shown.lead).max(), 1e-300)
-    shape.warp = 0.0 if words else 0.002
+    shape.warp = 0.0 if words else WARP * np.mean(((points - shown.lead) / shape.unit) ** 2)
     shape.costs[:] = math.inf
     return shapes
 
@@ -155,7 +156,7 @@ def bind(presentations: Sequence[Presentation], words: bool) -> Record:
     heights = (shape.points[: shape.length] - shape.lead) / shape.unit
     contrast = np.cumsum(heights**2)  # what a stream that stays idle would cost
     # One presentation shows only its noise.
-    noise = len(heights) * np.median(np.diff(heights, 2) ** 2) if len(heights) > 4 else 0.0
+    noise = len(heights) * np.median(np.diff(heights, 2) ** 2) / 2 if len(heights) > 4 else 0.0
     variation = max(noise, np.delete(costs[typical], typical).mean() if len(costs) > 1 else 0.0)
     shape.tolerance = min(0.02 * contrast[-1] + 2 * variation, 0.25 * contrast[-1])
     under_way = np.minimum(shape.tolerance, 0.25 * contrast - 0.01 * contrast[-1])

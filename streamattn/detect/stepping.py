@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from streamattn import limits
 from streamattn.detect import counters, encoder, flatline, levels, order, shapes, signals
-from streamattn.detect.clock import CLOCK, is_regular, tick
+from streamattn.detect.clock import CLOCK, tick
 from streamattn.detect.cycles import MAX_PERIOD
 from streamattn.detect.envelopes import BLOCK, CAUTION, DOWN, UP
 from streamattn.detect.records import Record, clip, part, record
@@ -62,7 +62,7 @@ STATE = record(
     levels=levels.LEVELS,
     order=order.ORDER,
     signal=signals.SIGNAL,
-    series=(float, limits.HISTORY),  # rings, for teaching
+    values=(float, limits.HISTORY),  # rings, for teaching
     times=(float, limits.HISTORY),
 )
 
@@ -97,7 +97,7 @@ def _judge_order(state: Record, memory: Memory, value: float, learn: bool) -> fl
     if state.clock.broken:
         state.order.known = 0
     if not state.words:
-        on_change = not is_regular(state.clock)
+        on_change = state.clock.irregularity > 0.05
         symbol = levels.settle(state.levels, value, model.high - model.low, on_change, model.age, learn)
     elif state.flatline.run == 1:
         symbol = int(value)
@@ -205,7 +205,7 @@ def _take(
     for index in range(len(sought)):
         state.occurred |= shapes.follow(sought[index], series) << index
         cells |= ATTENDED * sought[index].attended
-    state.series[state.steps % limits.HISTORY], state.times[state.steps % limits.HISTORY] = series, row[TS]
+    state.values[state.steps % limits.HISTORY], state.times[state.steps % limits.HISTORY] = value, row[TS]
     state.steps += 1
     row[CELLS], row[EXPECTED], row[NEWS] = cells, expected, news | OCCURRED * (state.occurred != 0)
     row[SCORE] = 0.5 * worst**3 if worst < 1 else 1 - 0.5 / worst

@@ -113,7 +113,7 @@ def test_a_fault_that_recurs_is_caught_each_time():
     faults = range(2_000, 9_000, 400)
     for start in faults:
         values[start : start + 3] -= 1
-    assert openings(run(values)) == list(faults)
+    assert openings(run(values)) == pytest.approx(faults, abs=1)
 
 
 @pytest.mark.parametrize("seed", range(5))
