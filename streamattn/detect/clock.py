@@ -13,6 +13,9 @@ CLOCK = record(
     last=float,
     recent=(float, 2),  # intervals
     interval=float,  # the typical one
+    average=float,  # of about a thousand intervals
+    counted=int,
+    elapsed=float,  # the last one
     longest=float,  # fading
     irregularity=float,  # the share of intervals that were off the beat
     beats=float,  # the last interval, in typical ones
@@ -29,7 +32,7 @@ def is_regular(clock: Record) -> bool:
 @part
 def tick(clock: Record, ts: float, first: bool) -> None:
     elapsed = 0.0 if first else ts - clock.last
-    clock.last = ts
+    clock.last, clock.elapsed = ts, elapsed
     timed = elapsed > 0 and clock.interval > 0
     caught_up = clock.missing > 0
     clock.beats = clip(elapsed / clock.interval, 1e-9, 1e9) if timed else 1.0
@@ -53,4 +56,6 @@ def tick(clock: Record, ts: float, first: bool) -> None:
             clock.interval += (typical - clock.interval) / 32
         elif clock.interval == 0 or not is_regular(clock):
             clock.interval = typical
+        clock.counted += 1
+        clock.average += (typical - clock.average) / min(clock.counted, 1024)
         clock.longest = max(0.998 * clock.longest, min(elapsed, 4 * max(clock.longest, typical)))

@@ -6,7 +6,7 @@ None of these is a rise or a fault. Other falls show that it was a measurement a
 
 import math
 
-from streamattn.detect.clock import SLACK, is_regular
+from streamattn.detect.clock import is_regular
 from streamattn.detect.records import Record, clip, part, record
 
 FIRST_PROOF = 12  # rises that make a new stream a counter
@@ -26,6 +26,9 @@ COUNTER = record(
     steady=int,  # equal rises in a row
     same_peaks=int,
     doubt=float,
+    last_rise=float,
+    last_timed=float,  # the same, scaled to the average interval
+    gain=float,  # how much steadier the scaled rises are
 )
 
 
@@ -99,8 +102,20 @@ def count(counter: Record, value: float, first: bool) -> float:
 
 
 @part
-def per_beat(rise: float, clock: Record, usual: float) -> float:
-    """An odd interval may or may not be real, so take whichever share of the rise is nearest to the usual."""
-    if is_regular(clock) and abs(clock.beats - 1) < SLACK:
-        return rise
-    return clip(usual, min(rise, rise / clock.beats), max(rise, rise / clock.beats))
+def _contrast(a: float, b: float) -> float:
+    return abs(a - b) / (a + b) if a + b > 0 else 0.0
+
+
+@part
+def per_beat(counter: Record, rise: float, clock: Record, usual: float) -> float:
+    """The rise over one interval. Timestamps are believed only where they make it steadier."""
+    if not is_regular(clock) and clock.elapsed > 0 and clock.average > 0:
+        timed = rise * clip(clock.average / clock.elapsed, 1e-6, 1e6)
+        gain = _contrast(rise, counter.last_rise) - _contrast(timed, counter.last_timed)
+        counter.gain += (gain - counter.gain) / 256
+        counter.last_rise, counter.last_timed = rise, timed
+        if counter.gain > 0:
+            return timed
+    if clock.missing or clock.broken:  # the gap may be real or not: take the likelier share
+        return clip(usual, rise / max(clock.beats, 1.0), rise)
+    return rise

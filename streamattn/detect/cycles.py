@@ -160,6 +160,16 @@ def bridge(cycle: Record, missing: int, span: float, learn: bool) -> None:
 
 
 @part
+def wanders(cycle: Record) -> bool:
+    """Whether the phase drifts, as a thermostat's does: two turns ago is then further off than one."""
+    once, twice = cycle.lags[0], cycle.lags[1]
+    return bool(
+        twice <= MAX_PERIOD
+        and cycle.difference[twice] > 1.3 * cycle.difference[once] + cycle.difference[once // 2] / 100
+    )
+
+
+@part
 def clear(cycle: Record) -> None:
     cycle.slots = cycle.period = cycle.rival = 0
     for lag in range(MAX_PERIOD + 1):

@@ -31,6 +31,13 @@ SIDE = record(
 )
 ENVELOPE = record(filled=int, blocks=int, epochs=int, epoch_left=int, sides=(SIDE, 2))
 
+# How one kind of series is to be judged.
+TRAITS = record(
+    spiky=bool,  # it has the tail of the noise, which no average has tamed
+    wary=bool,  # a freak record doesn't raise its limit
+    grain=float,  # how much of a step in the readings shows in it
+    margin=float,  # the least beyond a record
+)
 # Distances beyond the median block, in spreads of the blocks.
 CAUTION = record(
     independent=float,  # for independent noise, in which any record is just chance
@@ -121,13 +128,9 @@ def _usual(side: Record, blocks: int, leap: float, step: float) -> float:
 
 @part
 def draw(
-    envelope: Record, caution: Record, independent: bool, spiky: bool, wary: bool, grain: float, least: float
+    envelope: Record, traits: Record, caution: Record, independent: bool, grain: float, least: float
 ) -> None:
-    """Set the limits.
-
-    A `spiky` series keeps the noise's own tail. `grain` is the smallest spread to believe in, and `least` the
-    smallest distance from the centre that matters.
-    """
+    """Set the limits. `grain` is the smallest spread to believe in, and `least` deviation to alert on."""
     blocks = envelope.blocks
     if blocks == 0:
         return
@@ -141,7 +144,7 @@ def draw(
         side = envelope.sides[way]
         median = _quantile(side, blocks, 0.5)
         centre = median - medians / 2
-        floor = max(grain, 1e-12 * abs(median), 1e-300)
+        floor = max(traits.grain * grain, 1e-12 * abs(median), 1e-300)
         spread = max(_quantile(side, blocks, 0.9) - median, upper, floor)
         room = spreads * spread if independent else caution.connected * max(lower, floor)
         side.usual = _usual(side, blocks, spreads * spread, HELD * max(lower, floor))
@@ -151,14 +154,16 @@ def draw(
         chance = max(side.usual + room, last + max(climb, 2.2 * floor))
 
         record_height = side.highest - centre
-        limit = max(chance, side.highest + caution.margin * record_height)
+        limit = max(chance, side.highest + max(caution.margin, traits.margin) * record_height)
         if independent:
             # A power-law tail is a straight line on a logarithmic scale, and this bounds every lighter one.
             height = max(median - centre, floor)
             chance = max(chance, centre + height * math.exp(min(spreads * math.log1p(spread / height), 50.0)))
-            if spiky:
+            if traits.spiky:
+                # Noise with rare outliers has a tail that its blocks don't show, but its habits do.
+                chance = max(chance, centre + 0.6 * caution.gross * (side.habitual - centre))
                 limit = max(limit, min(chance, centre + caution.gross * record_height))
-        if wary:  # one freak record must not hide what is far beyond every habit
+        if traits.wary:  # one freak record must not hide what is far beyond every habit
             limit = min(limit, max(chance, centre + caution.gross * (side.habitual - centre)))
         side.limit = max(limit, centre + least)
 

@@ -4,6 +4,9 @@ A level is reported once the readings have stopped moving. Each has its own nois
 shakes more than an idle one. Distances below are in standard deviations of that noise.
 """
 
+import math
+
+from streamattn.detect.envelopes import BLOCK
 from streamattn.detect.records import Record, clip, part, record
 from streamattn.tpa.layout import ZERO
 
@@ -11,7 +14,9 @@ SYMBOLS = 64
 NONE = -1
 MOVING = 6.0  # from one reading to the next
 APART = 4.0  # from every known level, for a new one
-FINEST = 1 / 160  # of the range: the least noise assumed, since a level is never met exactly
+FINEST = 1 / 100  # of the range: the least noise assumed, since a level is never met exactly
+SLOPED = 0.1  # of moves
+SHARP = 0.65  # of checks; chance gives 0.4
 
 NOISE = record(sigma=float, samples=int)
 LEVEL = record(height=float, samples=int, held_at=int, noise=NOISE)
@@ -19,8 +24,8 @@ LEVELS = record(
     recent=(float, 2),  # newest first
     noise=NOISE,
     still=int,  # readings since the last move
-    began=bool,  # the last reading was the first of a move
-    inertia=float,  # the size of a move's second reading, relative to its first
+    inertia=float,  # how much of a move's speed is left just after it
+    sloped=float,  # the share of moves that went on from the one before
     known=int,
     current=int,
     sharpness=float,  # the share of checks that found it squarely on a level
@@ -48,18 +53,10 @@ def _measure(noise: Record, before: float, after: float) -> None:
 def _nearest(levels: Record, value: float, apart_from: int) -> int:
     best, distance = NONE, 1e300
     for level in range(levels.known):
-        if (
-            level != apart_from
-            and levels.table[level].samples
-            and abs(value - levels.table[level].height) < distance
-        ):
-            best, distance = level, abs(value - levels.table[level].height)
+        entry = levels.table[level]
+        if level != apart_from and entry.samples and abs(value - entry.height) < distance:
+            best, distance = level, abs(value - entry.height)
     return best
-
-
-@part
-def _noise_at(levels: Record, level: int, floor: float) -> float:
-    return float(max(floor, levels.table[level].noise.sigma) if level != NONE else floor)
 
 
 @part
@@ -88,19 +85,38 @@ def _hold(levels: Record, level: int, plateau: float, noise: float, step: int) -
         gap = abs(other.height - entry.height)
         # A machine sits on its levels. Noise and slopes are found anywhere between them.
         levels.checks += 1
-        levels.sharpness += ((abs(plateau - entry.height) < gap / 5) - levels.sharpness) / min(levels.checks, 128)
+        squarely = abs(plateau - entry.height) < gap / 5
+        levels.sharpness += (squarely - levels.sharpness) / min(levels.checks, 128)
         if gap < 3.5 * noise and other.samples <= entry.samples:  # split while its noise was unknown
             other.samples = other.held_at = 0
 
 
 @part
-def _is_still(levels: Record, before: float, after: float, noise: float, learn: bool) -> bool:
-    if learn and levels.began and abs(before) > 2 * MOVING * noise:
-        levels.inertia += (clip(after / before, 0.0, 0.85) - levels.inertia) / 8
+def _plateau(levels: Record, value: float, before: float, after: float, noise: float, learn: bool) -> float:
+    """The mean of the last two or three readings if they have come to rest, or else NaN."""
     moving = abs(after) > MOVING * noise
-    levels.began = moving and levels.still > 1
+    if learn and moving:
+        levels.sloped += ((levels.still == 1 and before * after > 0) - levels.sloped) / 32
+    elif learn and levels.still == 1 and before != 0:
+        levels.inertia += (clip(after / before, -0.85, 0.85) - levels.inertia) / 32
     levels.still = 1 if moving else levels.still + 1
-    return bool(levels.still >= 2 + int(0.6 + 4 * levels.inertia / (1 - levels.inertia)))
+    if levels.still < 2 + int(0.5 + 5 * max(levels.inertia, 0.0) / (1 - levels.inertia)):
+        return math.nan  # a sensor that lags is still creeping up on it
+    if levels.sloped > SLOPED and (levels.still < 3 or abs(before + after) > APART * noise):
+        return math.nan  # it is only passing through
+    return value - (2 * after + before) / 3 if levels.still >= 3 else value - after / 2
+
+
+@part
+def _identify(levels: Record, plateau: float, noise: float, sure: bool, may_add: bool) -> int:
+    """The level that this is, or NONE if it is too soon to say."""
+    level = _nearest(levels, plateau, ZERO + NONE)
+    miss = abs(plateau - levels.table[level].height)
+    if level == NONE or miss > APART * noise:
+        return _add(levels, plateau) if sure and may_add else NONE
+    jump = abs(plateau - levels.table[levels.current].height)
+    has_left = jump >= 2 * miss and (sure or jump > 2 * APART * noise)
+    return level if level == levels.current or has_left else NONE
 
 
 @part
@@ -111,37 +127,25 @@ def settle(levels: Record, value: float, span: float, on_change: bool, step: int
     if learn and step >= 2:
         _measure(levels.noise, before, after)
     stepwise = levels.noise.sigma > span / 12  # what looks like noise can only be steps, one a reading
-    if step < 32 or (stepwise and not on_change):
+    if step < BLOCK or (stepwise and not on_change):
         return NONE
-    previous, plateau, sure = levels.current, value, True
-    level = _nearest(levels, value, ZERO + NONE)
-    floor = FINEST * span if stepwise else max(levels.noise.sigma, FINEST * span)
-    if stepwise:
-        noise = _noise_at(levels, level, 1.5 * floor)
-        if learn and level != NONE and abs(value - levels.table[level].height) < APART * noise:
-            _count(levels.table[level].noise, 1.25 * abs(value - levels.table[level].height))
-    else:
-        noise = _noise_at(levels, level, floor)
-        if not _is_still(levels, before, after, noise, learn):
-            return NONE
-        sure = levels.still >= 3
-        plateau = value - (2 * after + before) / 3 if sure else value - after / 2
-        level = _nearest(levels, plateau, ZERO + NONE)
-        if learn and sure and level == previous:
-            _measure(levels.table[level].noise, before, after)
+    nearest = _nearest(levels, value, ZERO + NONE)
+    own = levels.table[nearest].noise.sigma if nearest != NONE else 0.0
+    noise = max(FINEST * span, own, 0.0 if stepwise else levels.noise.sigma)
+    plateau = value if stepwise else _plateau(levels, value, before, after, noise, learn)
+    if math.isnan(plateau):
+        return NONE
 
-    jump = abs(plateau - levels.table[previous].height)
-    if level == NONE or abs(plateau - levels.table[level].height) > APART * noise:
-        if not (learn and sure) or (levels.inertia > 0.1 and not stepwise and abs(before + after) > noise):
-            return NONE
-        level = _add(levels, plateau)
-    elif level != previous and (
-        jump < 2 * abs(plateau - levels.table[level].height) or not (sure or jump > 8 * noise)
-    ):
+    sure = stepwise or levels.still >= 3
+    flat = stepwise or levels.sloped <= SLOPED or abs(before + after) <= noise
+    level = _identify(levels, plateau, noise, sure, learn and flat)
+    if level == NONE:
         return NONE
+    previous, levels.current, entry = levels.current, level, levels.table[level]
     if learn:
+        if stepwise:
+            _count(entry.noise, 1.25 * abs(value - entry.height))
+        elif sure and level == previous:
+            _measure(entry.noise, before, after)
         _hold(levels, level, plateau, noise, step)
-    if level == previous:
-        return NONE
-    levels.current = level
-    return level if levels.sharpness > 0.65 else NONE
+    return level if level != previous and levels.sharpness > SHARP else NONE

@@ -15,6 +15,7 @@ from streamattn.tpa.prediction import predict, restart, step
 
 DEPTH = 5
 COLUMNS = DEPTH * SYMBOLS  # [depth - 1, symbol]; context cells are [changes ago - 1, symbol]
+UNLIKELY = 4.1  # minus the logarithm of a probability
 
 ORDER = record(
     known=int,  # symbols of context
@@ -58,10 +59,10 @@ def _judge(order: Record, symbol: int) -> tuple[float, bool]:
         if total == 0:
             break
         if _is_rare(times[symbol], total):
-            # The more ways a context is known to go on, the likelier is one more.
-            evidence = total / (3 * branches * branches + 3)
-            if share > 0:  # a shallower context allows it, so its absence here may be chance
-                evidence = min(evidence, -total * math.log1p(-min(share, 0.99)) / (4.5 + 3 * times[symbol]))
+            # How unlikely it is that a real branch was not taken more often: one as common as the known
+            # ones, or as common as it is after a shallower context.
+            chance = min(1 / (branches + 1), share) if share > 0 else 1 / (branches + 1)
+            evidence = -total * math.log1p(-chance) / (UNLIKELY + 3 * times[symbol] * (share > 0))
             if evidence > wrongness:
                 wrongness, order.due = evidence, likeliest
         else:

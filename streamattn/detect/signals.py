@@ -16,8 +16,22 @@ SETTLED = 2 * BLOCK  # readings before the range is known well enough to tame th
 # Views of the series, then of its residual: what is left once the cycle is taken away.
 READING, BURST, FAST, SLOW, JUMP, RESIDUAL, LOOSE_RESIDUAL, FAST_RESIDUAL, SLOW_RESIDUAL = range(9)
 VIEWS = 9
-SPIKY = np.array([1, 1, 0, 0, 1, 1, 1, 0, 0], np.bool_)  # it has the tail of the noise
-GRAIN = np.array([1, 1, 1, 0.5, 1, 1, 1, 1, 0.5])
+# An edge that slips now and then is a freak record of the residual, which one alert should teach.
+# Residuals also grow with each cycle that runs long, so they need a wider margin.
+TRAITS = np.array(
+    [
+        (True, True, 1.0, 0.0),  # READING
+        (True, True, 1.0, 0.0),  # BURST
+        (False, True, 1.0, 0.0),  # FAST
+        (False, True, 0.5, 0.0),  # SLOW
+        (True, True, 1.0, 0.0),  # JUMP
+        (True, False, 1.0, 0.35),  # RESIDUAL
+        (True, False, 1.0, 0.35),  # LOOSE_RESIDUAL
+        (False, True, 1.0, 0.35),  # FAST_RESIDUAL
+        (False, True, 0.5, 0.35),  # SLOW_RESIDUAL
+    ],
+    envelopes.TRAITS,
+)
 # Forecasts.
 BY_LAST, BY_FAST, BY_SLOW, BY_STEADY, BY_CYCLE = range(5)
 
@@ -26,6 +40,7 @@ SIGNAL = record(
     low=float,  # the habitual range
     high=float,
     resolution=float,  # the smallest change seen
+    measured=float,  # the last value, before any allowance for gaps
     expected=float,
     forecasts=(float, 5),
     errors=(float, 5),  # mean absolute, of each forecast
@@ -37,6 +52,9 @@ SIGNAL = record(
     unsure=int,  # readings for which the cycle's phase is in doubt
     lost=bool,  # the doubt was justified
     troubled=int,  # readings since the cycle broke
+    badly=bool,  # by more than a reading's slip
+    strikes=float,  # how often it has broken lately
+    calibrated=int,  # the period that the residuals were learned at
     calm=int,  # readings since it was last wrong
     views=(float, VIEWS),
     worst=int,  # the view with the largest excess
@@ -49,7 +67,7 @@ SIGNAL = record(
 @part
 def _forget_residuals(signal: Record) -> None:
     signal.cyclic_for = signal.troubled = signal.unsure = 0
-    signal.persistence = 0.0
+    signal.persistence = signal.strikes = 0.0
     start_at(signal.residual, 0.0)
     for view in range(RESIDUAL, VIEWS):
         envelopes.clear(signal.envelopes[view])
@@ -58,7 +76,7 @@ def _forget_residuals(signal: Record) -> None:
 @part
 def begin(signal: Record) -> None:
     """Forget everything, since the series has changed its meaning."""
-    signal.age = 0
+    signal.age = signal.calibrated = 0
     signal.resolution = signal.level.scale = 0.0
     cycles.clear(signal.cycle)
     _forget_residuals(signal)
@@ -98,11 +116,11 @@ def draw(signal: Record, view: int, settings: Record) -> None:
     grain = signal.resolution / 2
     if view >= RESIDUAL:  # a pulse that is missing may be just one step of the resolution
         grain = min(grain, width / 50) if width > 0 else grain / 25
-    grain = GRAIN[view] * max(grain, width / 200)
+    grain = max(grain, width / 200)
     independent = _is_independent(signal) or view == JUMP
-    envelope, least = signal.envelopes[view], settings.min_deviation
-    # An edge that slips by a reading is a record of the exact residual. One alert is enough to learn that.
-    envelopes.draw(envelope, settings.caution, independent, SPIKY[view], view != RESIDUAL, grain, least)
+    envelopes.draw(
+        signal.envelopes[view], TRAITS[view], settings.caution, independent, grain, settings.min_deviation
+    )
 
 
 @part
@@ -130,6 +148,13 @@ def forecast(signal: Record, missing: int, broken: bool, words: bool, learn: boo
 
 
 @part
+def refine(signal: Record, measured: float) -> None:
+    change, signal.measured = abs(measured - signal.measured), measured
+    if change > 0 and signal.age > 1:
+        signal.resolution = min(signal.resolution, change) if signal.resolution else change
+
+
+@part
 def _look(signal: Record, value: float, words: bool) -> None:
     level, residual, views, width = signal.level, signal.residual, signal.views, signal.high - signal.low
     if signal.age == 0:
@@ -151,9 +176,16 @@ def _look(signal: Record, value: float, words: bool) -> None:
 
 
 @part
+def _roams(signal: Record) -> bool:
+    """Whether the level moves enough for a jump to hide inside the range."""
+    jumps = signal.envelopes[JUMP].sides
+    return bool(signal.high - signal.low > jumps[UP].habitual + jumps[DOWN].habitual)
+
+
+@part
 def _judge(signal: Record, first: int, last: int, settings: Record, worst: float) -> float:
     for view in range(first, last):
-        if view == BURST and _is_independent(signal):
+        if (view == BURST and _is_independent(signal)) or (view == JUMP and not _roams(signal)):
             continue
         for way in range(2):
             value = -signal.views[view] if way == DOWN else signal.views[view]
@@ -174,10 +206,23 @@ def _judge_early(signal: Record, value: float, settings: Record) -> float:
 
 
 @part
-def _judge_cycle(signal: Record, settings: Record, just_missed: bool) -> float:
+def _follow_trouble(signal: Record, wrong: bool, badly: bool) -> None:
+    period = signal.cycle.period
+    signal.strikes = signal.strikes * (1 - 0.4 / period) + (wrong and not signal.troubled)
+    signal.calm = 0 if wrong else signal.calm + 1
+    signal.badly = badly or (signal.badly and signal.troubled > 0)
+    # Wrong by one reading, and again a turn later, is the period's fraction catching up.
+    slipped = wrong and not signal.badly and signal.troubled >= period - 1
+    lingers = signal.troubled > 0 and signal.calm <= 2 * period + cycles.BATCH  # it is still among the lags
+    signal.troubled = signal.troubled + 1 if (wrong or lingers) and not slipped else 0
+
+
+@part
+def _judge_cycle(signal: Record, settings: Record, after_gap: bool) -> float:
     period = signal.cycle.period
     loosely = worst = 0.0
-    if signal.envelopes[RESIDUAL].blocks * BLOCK >= max(period, 5 * BLOCK) and is_cyclic(signal):
+    turns = 4 if cycles.wanders(signal.cycle) else 1
+    if signal.cyclic_for >= max(min(turns * period, 2_000), period, 5 * BLOCK) and is_cyclic(signal):
         loosely = _judge(signal, ZERO + LOOSE_RESIDUAL, ZERO + VIEWS, settings, loosely)
         worst = _judge(signal, ZERO + RESIDUAL, ZERO + LOOSE_RESIDUAL, settings, loosely)
     if signal.unsure:
@@ -186,25 +231,20 @@ def _judge_cycle(signal: Record, settings: Record, just_missed: bool) -> float:
             signal.unsure, signal.lost = 3 * period + 2 * BLOCK, True
         signal.unsure -= 1
         return 0.0
-    signal.calm = 0 if worst >= 1 else signal.calm + 1
-    signal.troubled = (
-        signal.troubled + 1
-        if loosely >= 1 or (signal.troubled and signal.calm <= period + cycles.BATCH)
-        else 0
-    )
-    return 0.0 if just_missed else worst
+    _follow_trouble(signal, worst >= 1, loosely >= 1)
+    return 0.0 if after_gap else worst
 
 
 @part
-def judge(signal: Record, value: float, clock: Record, words: bool, settings: Record) -> float:
+def judge(signal: Record, value: float, after_gap: bool, words: bool, settings: Record) -> float:
     """Take a reading, and return its largest excess."""
     _look(signal, value, words)
-    worst = _judge_cycle(signal, settings, clock.missing > 0) if signal.cycle.period else 0.0
+    worst = _judge_cycle(signal, settings, after_gap) if signal.cycle.period else 0.0
     if words:
         return worst
     if signal.age < WARMUP:
         return _judge_early(signal, value, settings)
-    last = JUMP if is_cyclic(signal) or clock.missing else RESIDUAL
+    last = JUMP if is_cyclic(signal) or after_gap else RESIDUAL
     return _judge(signal, ZERO + READING, BURST if signal.resuming else last, settings, worst)
 
 
@@ -217,6 +257,7 @@ def _tamed(signal: Record, value: float) -> float:
         low, high = min(low, signal.forecasts[BY_CYCLE]), max(high, signal.forecasts[BY_CYCLE])
     if not is_cyclic(signal) and (width == 0 or low - FAR * width < value < high + FAR * width):
         low, high = -sides[DOWN].highest, sides[UP].highest  # a rare pulse is no habit yet
+        low, high = min(low, signal.level.recent[1]), max(high, signal.level.recent[1])
     return clip(value, 2 * low - high, 2 * high - low)
 
 
@@ -236,7 +277,9 @@ def is_disturbed(signal: Record) -> bool:
     """Whether a clean cycle has lately broken. It is not learned from, or one fault would hide the next."""
     if signal.unsure and signal.lost:
         return True
-    return 0 < signal.troubled <= 4 * signal.cycle.period + 2 * BLOCK and _is_independent(signal)
+    # A cycle that keeps breaking, like a thermostat's, is just not very regular.
+    is_clean = signal.strikes < 1.5 and _is_independent(signal) and not cycles.wanders(signal.cycle)
+    return is_clean and 0 < signal.troubled <= 5 * signal.cycle.period + 2 * BLOCK
 
 
 @part
@@ -249,6 +292,17 @@ def _learn_residual(signal: Record, value: float) -> None:
 
 
 @part
+def _adopt_period(signal: Record) -> None:
+    period, before = signal.cycle.period, signal.calibrated
+    # A multiple changes little where only noise was left. Elsewhere it explains more, as a week does.
+    if abs(period - before) > 1 + before / 8 and not (
+        cycles.is_akin(period, before) and _is_independent(signal)
+    ):
+        _forget_residuals(signal)
+    signal.calibrated = period
+
+
+@part
 def absorb(signal: Record, value: float, faulty: bool, learn: bool, settings: Record) -> None:
     """Learn the reading that was just judged. Without `learn`, only the cycle's phase moves on."""
     cycle, width = signal.cycle, signal.high - signal.low
@@ -257,7 +311,7 @@ def absorb(signal: Record, value: float, faulty: bool, learn: bool, settings: Re
         for by in range(BY_CYCLE):
             error = min(abs(value - signal.forecasts[by]), 2 * width)
             signal.errors[by] += (error - signal.errors[by]) / min(signal.age - SETTLED + 1, 1024)
-        fit = cycle.period > 0 and not disturbed
+        fit = cycle.period > 0 and not disturbed and signal.low - width <= value <= signal.high + width
         if fit:
             _learn_residual(signal, value)
         for view in range(READING + 1, VIEWS if fit else RESIDUAL):
@@ -268,10 +322,8 @@ def absorb(signal: Record, value: float, faulty: bool, learn: bool, settings: Re
         kept = signal.forecasts[BY_CYCLE] if period and faulty and not learn else _tamed(signal, value)
         span = FAR * (width if width > 0 else signal.resolution)
         cycles.remember(cycle, kept, span, learn and not disturbed)
-        # A multiple changes little where only noise was left. Elsewhere it explains more, as a week does.
-        alike = abs(cycle.period - period) <= 2 or _is_independent(signal)
-        if cycle.period != period and not (alike and cycles.is_akin(period, cycle.period)):
-            _forget_residuals(signal)
+        if cycle.period != period:
+            _adopt_period(signal)
     if learn:
         _learn_range(signal, value, settings)
         signal.age += 1

@@ -11,7 +11,7 @@ from streamattn.detect.clock import CLOCK, tick
 from streamattn.detect.cycles import MAX_PERIOD
 from streamattn.detect.envelopes import BLOCK, CAUTION, DOWN, UP
 from streamattn.detect.records import Record, clip, part, record
-from streamattn.tpa.layout import ZERO, Memory, census, fits, lean, split
+from streamattn.tpa.layout import NO, YES, ZERO, Memory, census, fits, lean, split
 
 LARGEST = 1e140  # so that sums of squares stay finite
 QUIET = BLOCK  # readings that end an incident: by then a lasting change is part of the envelopes
@@ -51,7 +51,6 @@ STATE = record(
     words=bool,
     vocabulary=int,
     last_new_word=int,
-    measured=float,  # the last value, or a counter's last rise
     occurred=int,  # a bit for each shape that the last reading completed
     settings=SETTINGS,
     incident=INCIDENT,
@@ -68,14 +67,29 @@ STATE = record(
 
 
 @part
+def _begin_again(state: Record) -> None:
+    """The series has changed its meaning. If it was no counter after all, learn the recent values afresh."""
+    model = state.signal
+    signals.begin(model)
+    state.levels.known = state.levels.noise.samples = state.order.known = 0
+    for step in range(
+        state.steps if state.counter.counting else max(0, state.steps - limits.HISTORY), state.steps
+    ):
+        value = state.values[step % limits.HISTORY]
+        signals.forecast(model, ZERO, NO, NO, YES)
+        signals.refine(model, value)
+        signals.judge(model, value, NO, NO, state.settings)
+        signals.absorb(model, value, NO, YES, state.settings)
+
+
+@part
 def _series(state: Record, value: float, learn: bool) -> tuple[float, float]:
     """What the models see of this value, and what they expected of it in its own terms."""
     counter, clock, model = state.counter, state.clock, state.signal
     was_counting, total = counter.counting, counter.total
     rise = math.nan if state.words else counters.count(counter, value, state.steps == 0)
     if counter.counting != was_counting:
-        signals.begin(model)
-        state.levels.known = state.levels.noise.samples = state.order.known = 0
+        _begin_again(state)
     signals.forecast(model, clock.missing, clock.broken, state.words, learn)
     if counter.counting and math.isnan(rise):
         return (model.expected if model.age else 0.0), value
@@ -83,11 +97,12 @@ def _series(state: Record, value: float, learn: bool) -> tuple[float, float]:
     measured = rise if counter.counting else value
     if model.age == 0:
         model.expected = measured
-    change, state.measured = abs(measured - state.measured), measured
-    if change > 0 and model.age > 1 and learn:
-        model.resolution = min(model.resolution, change) if model.resolution else change
+    if learn:
+        signals.refine(model, measured)
     if counter.counting:
-        return counters.per_beat(rise, clock, model.expected), total + model.expected * (1 + clock.missing)
+        return counters.per_beat(counter, rise, clock, model.expected), total + model.expected * (
+            1 + clock.missing
+        )
     return value, model.expected
 
 
@@ -128,7 +143,7 @@ def _is_new_word(state: Record, word: float, learn: bool) -> bool:
 def _judge(state: Record, memory: Memory, value: float, series: float, learn: bool) -> tuple[float, int]:
     """The largest excess, and the rule that found it."""
     model, settings = state.signal, state.settings
-    worst = signals.judge(model, series, state.clock, state.words, settings)
+    worst = signals.judge(model, series, state.clock.missing > 0, state.words, settings)
     rule = model.worst
     new_level = worst >= 1 and not state.words and not model.low <= series <= model.high
     stuck = flatline.stuckness(state.flatline, value, new_level, settings.patience, learn)

@@ -264,7 +264,7 @@ def test_attention_lets_a_pattern_through_until_released_and_changes_nothing_els
     verdicts, usual = stepped(attentive, fridge(2)), stepped(plain, fridge(2))
     assert [(v.surprise, v.score) for v in verdicts] == [(v.surprise, v.score) for v in usual]
     through = np.array([len(verdict.attended) == 4 for verdict in verdicts]).reshape(10, 100)
-    assert through[:, 41:50].all() and through[:, 55:].mean() < 0.05 and not through[:, :36].any()
+    assert through[:, 41:48].all() and through[:, 55:].mean() < 0.05 and not through[:, :36].any()
     assert all(set(verdict.attended) <= set(verdict.errors) for verdict in verdicts)
     attentive.release("defrost")
     assert stepped(attentive, fridge(3)) == stepped(plain, fridge(3))

@@ -108,11 +108,13 @@ def test_pulses_that_stop_alert_once_at_the_first_one_missed(rest, pulse):
     assert verdicts[4_000].expected == pulse
 
 
-def test_a_fault_that_recurs_is_caught_each_time():
-    values = (np.arange(9_000) % 40 < 3) + noise(9_000, size=0.03)
-    faults = range(2_000, 9_000, 400)
+@pytest.mark.parametrize("width", [1, 3])
+@pytest.mark.parametrize("every", [200, 400])
+def test_a_fault_that_recurs_is_caught_each_time(width, every):
+    values = (np.arange(9_000) % 40 < width) + noise(9_000, size=0.03)
+    faults = range(2_000, 9_000, every)
     for start in faults:
-        values[start : start + 3] -= 1
+        values[start : start + width] -= 1
     assert openings(run(values)) == pytest.approx(faults, abs=1)
 
 
