@@ -20,6 +20,17 @@ THESIS = {
     "FR-SAIM": {"text": (201, 191, 195), "captions": (201, 91, 195)},
 }
 JITTERED_RUNS = 40
+GAINS = [tenths / 10 for tenths in range(11, 21)]
+UNSTABLE = replace(
+    FR_SAIM,
+    one_place=3,
+    one_template=6.4,
+    top_down=0.3,
+    selection_time=2,
+    content_time=3.8,
+    knowledge_time=2,
+    threshold=0.6,
+)
 
 
 def experiment(model):
@@ -72,7 +83,7 @@ def draw(name, runs, path):
         axes[-1].axhline(MODELS[name].threshold, color="grey", linestyle=":")
         axes[-1].set_title("knowledge, by step", size=9)
         axes[-1].set_ylim(0, 1)
-    rows[0, -1].legend(fontsize=8)
+    rows[0, -1].legend(fontsize=8, loc="lower right")
     figure.savefig(path, dpi=80)
 
 
@@ -97,7 +108,14 @@ def print_claims(results, rng):
             )
     print()
     for name, model in MODELS.items():
-        print(f"On a blank image {name} reports: {winner(model.run(0 * scene('two'), TEMPLATES))}.")
+        blank = winner(model.run(0 * scene("two"), TEMPLATES))
+        tilted = ((gain, model.run(scene("plus") + gain * scene("two"), TEMPLATES)) for gain in GAINS)
+        needed = next((f"{gain} times" for gain, run in tilted if winner(run) == "two"), "over twice")
+        print(f"{name}'s winner on a blank image: {blank}. The two wins when drawn {needed} as bright.")
+    print(f"The plus has {PLUS.sum():.0f} pixels of ink and the two {TWO.sum():.0f}.")
+    print(
+        f"With steps so long that FR-SAIM oscillates, the winner is: {winner(experiment(UNSTABLE)['both'])}."
+    )
 
 
 def main():

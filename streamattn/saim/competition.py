@@ -23,6 +23,7 @@ FOCUS = 16  # units on a side of the content network
 
 _SEEN = 0.2
 _EVIDENCE_GAIN = 100.0
+_NUDGE = 0.001  # An exact tie would balance for ever.
 _RATE = 2.0
 _CONTENT_RATE = 0.5
 _DECIDED = 0.9
@@ -104,9 +105,9 @@ def _inhibit(boxes: Integers, winner: int, drive: NDArray[np.float64]) -> None:
 
 
 @kernel(nogil=True, fastmath=True)
-def focus(image: Floats, row: int, col: int, height: int, width: int) -> Floats:
-    """A box as the content network sees it: resampled, with zero mean and unit length."""
-    view = np.empty(FOCUS * FOCUS, np.float32)
+def look(image: Floats, box: Integers, view: Floats) -> None:
+    """Fill `view` with a box as the content network sees it: resampled, with zero mean and unit length."""
+    row, col, height, width = box
     for r in range(FOCUS):
         for c in range(FOCUS):
             view[r * FOCUS + c] = image[
@@ -114,7 +115,6 @@ def focus(image: Floats, row: int, col: int, height: int, width: int) -> Floats:
             ]
     view -= view.mean()
     view /= max(np.sqrt((view * view).sum()), 1e-6)
-    return view
 
 
 @kernel(nogil=True)
@@ -134,8 +134,12 @@ def settle(patches: Floats, templates: Floats, drive: NDArray[np.float64]) -> tu
     selection = np.empty((_MAX_STEPS + 1, count), np.float32)
     knowledge = np.empty((_MAX_STEPS + 1, count), np.float32)
     content = np.empty((_MAX_STEPS + 1, units), np.float32)
-    where, what = _EVIDENCE_GAIN * drive, _EVIDENCE_GAIN * drive
-    content[0] = templates.sum(axis=0) / count
+    where, what = np.empty(count), np.empty(count)
+    content[0] = 0
+    for unit in range(count):
+        where[unit] = what[unit] = _EVIDENCE_GAIN * drive[unit] - _NUDGE * unit
+        for x in range(units):
+            content[0, x] += templates[unit, x] / count
     for step in range(_MAX_STEPS + 1):
         y, z = selection[step], knowledge[step]
         _softmax(where, y)
@@ -172,7 +176,7 @@ def _fixate(
     entrants = best[best >= 0]
     patches = np.empty((len(entrants), FOCUS * FOCUS), np.float32)
     for unit, one in enumerate(entrants):
-        patches[unit] = focus(image, boxes[one, 0], boxes[one, 1], boxes[one, 2], boxes[one, 3])
+        look(image, boxes[one], patches[unit])
     selection, knowledge, content = settle(patches, known[template[entrants]], drive[entrants])
     # The focus is too coarse to tell near twins apart, so at the selected place the evidence decides.
     place = winner = entrants[selection[-1].argmax()]

@@ -8,13 +8,13 @@ kept, and its places are inhibited, so that the next fixation goes to something 
 
 import math
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice, zip_longest
+from itertools import chain, islice, product, zip_longest
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from streamattn.saim.pixels import MAX_SIDE, MAX_TEMPLATES, MIN_SIDE, Floats, Pair, grey_levels
+from streamattn.saim.pixels import MAX_SIDE, MAX_TEMPLATES, MIN_SIDE, Floats, Pair, grey_levels, unit
 from streamattn.saim.presence import climb, correlation
 from streamattn.saim.search import scan
 from streamattn.saim.template import MIN_DEVIATION, Template, wanted
@@ -26,7 +26,9 @@ _FIXATIONS = 16  # on one scene
 _PATIENCE = 40  # fruitless fixations in a row
 _ROUNDS = 6
 _LEAST_LIKENESS = 0.6
-_LEAST_DISTINCTNESS = 0.15  # Plain edges recur everywhere, and are not objects.
+_LEAST_AGREEMENT = 0.65  # the mean correlation between two places of one object
+_SAME = 0.93  # Templates that correlate this well are one object.
+_ENDLESS = 0.8  # What still correlates this well half a template away is an edge, not an object.
 
 
 class Learned(NamedTuple):
@@ -77,6 +79,7 @@ class _Learner:
         self._scenes, self._size = scenes, size
         self._quorum = max(_LEAST_SCENES, math.ceil(_LEAST_SHARE * len(scenes)))
         self._explained: list[list[Pair]] = [[] for _ in scenes]
+        self._known: list[Floats] = []  # with zero mean and unit length
         # Among this many places, pure noise would correlate up to about here.
         places = sum(scene.size for scene in scenes)
         self._chance = max(_LEAST_LIKENESS, math.sqrt(1 - places ** (-2 / size**2)))
@@ -112,36 +115,45 @@ class _Learner:
     def _grow(self, fixation: _Place) -> Learned | None:
         size = self._size
         pixels = self._scenes[fixation.scene][fixation.row :, fixation.col :][:size, :size]
-        members: list[_Place] = []
+        members: dict[_Place, float] = {}
         for _ in range(_ROUNDS):
             if pixels.std() < MIN_DEVIATION:
                 return None
-            template = Template(pixels)
-            if template.sketch.distinctness < _LEAST_DISTINCTNESS:
-                return None
-            before, members = members, self._members(template)
+            before, members = members, self._members(Template(pixels))
             if not members:
                 return None
-            if members == before:
+            if members.keys() == before.keys():
                 break
             surroundings = self._mean_surroundings(members)
+            if _is_endless(surroundings, size):
+                return None
             row, col = _centre(surroundings, size)
             pixels = surroundings[row : row + size, col : col + size]
+        # Places correlate with their own mean even if they are noise, so ask how well they agree in pairs.
+        if sum(score**2 for score in members.values()) - 1 < _LEAST_AGREEMENT * (len(members) - 1):
+            return None
         for place in members:
             self._explained[place.scene].append((place.row, place.col))
+        if self._is_known(surroundings):  # These were a known object's crowded or noisy appearances.
+            return None
+        self._known.append(unit(pixels))
         learned = np.rint(pixels).clip(0, 255).astype(np.uint8)
         return Learned(learned, len({place.scene for place in members}))
 
-    def _members(self, template: Template) -> list[_Place]:
+    def _is_known(self, surroundings: Floats) -> bool:
+        corners = list(product(range(len(surroundings) - self._size + 1), repeat=2))
+        return any(correlation(surroundings, shape, *at) > _SAME for shape in self._known for at in corners)
+
+    def _members(self, template: Template) -> dict[_Place, float]:
         """The places that match about as well as the best do, or none if too few scenes have a match."""
         matches = [self._matches(template, scene) for scene in range(len(self._scenes))]
         bests = sorted((max(found.values(), default=0.0) for found in matches), reverse=True)
         typical = bests[self._quorum - 1]
         if typical < self._chance:
-            return []
+            return {}
         # Relative to the scenes' own noise, so that similar objects stay apart if they can be told apart.
         least = max(_LEAST_LIKENESS, 1 - 2.5 * (1 - typical) - 0.02)
-        return sorted(place for found in matches for place, score in found.items() if score >= least)
+        return {place: score for found in matches for place, score in found.items() if score >= least}
 
     def _matches(self, template: Template, scene: int) -> dict[_Place, float]:
         image, shape = self._scenes[scene], template.model.basis[0]
@@ -157,7 +169,7 @@ class _Learner:
                 taken.append(corner)
         return found
 
-    def _mean_surroundings(self, places: list[_Place]) -> Floats:
+    def _mean_surroundings(self, places: Iterable[_Place]) -> Floats:
         """The mean of the places, with half a template round them."""
         margin = self._size // 2
         side = self._size + 2 * margin
@@ -181,6 +193,18 @@ def _window_sums(values: NDArray[np.float64], size: int) -> NDArray[np.float64]:
     return np.asarray(
         table[size:, size:] - table[size:, :-size] - table[:-size, size:] + table[:-size, :-size]
     )
+
+
+def _is_endless(surroundings: Floats, size: int) -> bool:
+    margin = size // 2
+    middle = unit(surroundings[margin:, margin:][:size, :size])
+    rim = (
+        at
+        for along in range(2 * margin + 1)
+        for side in (0, 2 * margin)
+        for at in ((side, along), (along, side))
+    )
+    return any(correlation(surroundings, middle, *at) > _ENDLESS for at in rim)
 
 
 def _centre(surroundings: Floats, size: int) -> Pair:

@@ -152,13 +152,13 @@ SAIM = Standard(
     threshold=0.9,
 )
 FR_SAIM = FreeEnergy(
-    one_place=3,
-    one_template=6.4,
+    one_place=0.45,
+    one_template=0.78,
     bottom_up=1,
-    top_down=0.3,
-    selection_time=2,
-    content_time=3.8,
-    knowledge_time=2,
+    top_down=0.47,
+    selection_time=2.5,
+    content_time=36,
+    knowledge_time=2.4,
     content_leak=0,
-    threshold=0.6,
+    threshold=0.7,
 )

@@ -168,8 +168,8 @@ def _pool(image: Floats, layout: Layout) -> tuple[Floats, Floats, int]:
     planes = np.zeros((3, length + grid[0] * down * width + grid[1] * across + _CHUNK), np.float32)
     means, level, scale = planes[0], planes[1], planes[2]
     _shrink(image, stride, means[:length].reshape(height, width))
-    _average(means, length, down, width)
-    _average(means, length, across, 1)
+    for count, gap in ((down, width), (across, 1)):
+        _average(means, length, count, gap)
     for x in range(length):
         level[x], scale[x] = means[x], means[x] * means[x]
     for plane in (level, scale):

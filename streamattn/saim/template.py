@@ -6,7 +6,7 @@ from collections.abc import Collection
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamattn.saim.competition import focus
+from streamattn.saim.competition import FOCUS, look
 from streamattn.saim.pixels import MAX_SIDE, MIN_SIDE, Floats, grey_levels
 from streamattn.saim.presence import MIN_GAIN, MIN_SIGNAL, calibrate
 from streamattn.saim.search import Wanted
@@ -34,7 +34,8 @@ class Template:
             )
         self.sketch = sketch(pixels)
         self.model = calibrate(pixels, self.sketch)
-        self.focus = focus(pixels, 0, 0, self.height, self.width)
+        self.focus = np.empty(FOCUS * FOCUS, np.float32)
+        look(pixels, np.array([0, 0, *pixels.shape]), self.focus)
         # The sketch's correlation with the noisiest and worst-placed copy that could still pass as present.
         signal = MIN_SIGNAL * self.sketch.share
         noisiest = math.sqrt(signal / (signal + self.sketch.weights.size))
