@@ -70,21 +70,21 @@ def best_river(files: list[nab.File]) -> Alerter:
     return lambda values, _: above(river_scores(values), best)
 
 
-def false_alerts(alerter: Alerter, streams: Iterator[Stream]) -> str:
+def false_alerts(alerter: Alerter, streams: Iterator[Stream]) -> float:
     counts = [
         (sum(row >= SETTLING for row in alerter(values, ts)), len(values) - SETTLING)
         for values, ts, _ in streams
     ]
     alerts, readings = np.sum(counts, axis=0)
-    return f"{10_000 * alerts / readings:.2f}"
+    return float(10_000 * alerts / readings)
 
 
-def caught(alerter: Alerter, streams: Iterator[Stream]) -> str:
+def caught(alerter: Alerter, streams: Iterator[Stream]) -> float:
     hits = []
     for values, ts, faults in streams:
         rows = alerter(values, ts)
         hits += [any(first <= row <= last for row in rows) for first, last in faults]
-    return f"{fmean(hits):.1%}"
+    return 100 * fmean(hits)
 
 
 def attention(stream: Stream) -> tuple[int, int, int]:
@@ -154,19 +154,20 @@ def main() -> None:
     }
     table = Table("", *alerters)
 
-    def add_row(label: str, measure: Callable[..., str], generate: Callable[..., Stream]) -> None:
+    def add_row(label: str, measure: Callable[..., float], generate: Callable[..., Stream]) -> None:
         counts = {name: math.ceil(args.streams / (20 if name == "river" else 1)) for name in alerters}
-        table.add_row(label, *(measure(alerters[name], draw(generate, counts[name])) for name in alerters))
+        figures = (measure(alerters[name], draw(generate, counts[name])) for name in alerters)
+        table.add_row(label, *(f"{figure:.{2 if measure is false_alerts else 1}f}" for figure in figures))
 
     table.add_row("False alerts in 10,000", style="bold")
     for generate in sensors.HEALTHY:
         add_row(generate.__name__.replace("_", " "), false_alerts, generate)
     for kind in sensors.MACHINES:
         add_row(f"machine, {kind}", false_alerts, partial(sensors.machine, kind=kind))
-    table.add_row("Caught within a cycle", style="bold")
+    table.add_row("% caught within a cycle", style="bold")
     for fault in sensors.CYCLE_FAULTS:
         add_row(fault, caught, partial(sensors.faulty_cycle, fault=fault))
-    table.add_row("Caught before the program ends", style="bold")
+    table.add_row("% caught before the program ends", style="bold")
     for kind in sensors.MACHINES:
         add_row(kind, caught, partial(sensors.machine, kind=kind, faulty=True))
     if files:

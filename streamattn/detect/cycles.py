@@ -117,7 +117,7 @@ def _search(cycle: Record) -> None:
             if returns and cost < best_cost:
                 best, best_cost = lag, cost
 
-    to_beat = 0.8 * _cost(present_ratio, period) if period else np.inf
+    to_beat = (0.95 if best < period else 0.8) * _cost(present_ratio, period) if period else np.inf
     if rival_cost >= to_beat:
         cycle.rival = 0
     if best and abs(best - period) <= 2:

@@ -25,7 +25,10 @@ ENCODER = record(
 
 
 def new_sequence_memory(seed: int) -> Memory:
-    return new_memory(SIZE, seed=seed, cells=1, context=SIZE, threshold=6, max_bytes=80_000)
+    # Real readings scatter, so a prediction may fail several times before it is dropped.
+    return new_memory(
+        SIZE, seed=seed, cells=1, context=SIZE, threshold=6, decay=0, penalty=1, max_bytes=160_000
+    )
 
 
 @part

@@ -147,11 +147,11 @@ def draw(
         floor = max(traits.grain * grain, 1e-12 * abs(median), 1e-300)
         spread = max(_quantile(side, blocks, 0.9) - median, upper, floor)
         room = spreads * spread if independent else caution.connected * max(lower, floor)
-        side.usual = _usual(side, blocks, spreads * spread, HELD * max(lower, floor))
+        usual = _usual(side, blocks, spreads * spread, HELD * max(lower, floor))
         # One more step of the resolution is no news, nor is a young stream's first climb going on.
         last, before = _block(side, blocks - 1), _block(side, blocks - 2)
         climb = 2 * min(last - before, before - _block(side, blocks - 3)) if blocks < YOUNG else 0.0
-        chance = max(side.usual + room, last + max(climb, 2.2 * floor))
+        chance = max(usual + room, last + max(climb, 2.2 * floor))
 
         record_height = side.highest - centre
         limit = max(chance, side.highest + max(caution.margin, traits.margin) * record_height)
@@ -166,6 +166,7 @@ def draw(
         if traits.wary:  # one freak record must not hide what is far beyond every habit
             limit = min(limit, max(chance, centre + caution.gross * (side.habitual - centre)))
         side.limit = max(limit, centre + least)
+        side.usual = max(usual, _quantile(side, blocks, 0.9))
 
 
 @part

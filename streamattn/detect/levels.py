@@ -17,6 +17,7 @@ APART = 4.0  # from every known level, for a new one
 FINEST = 1 / 100  # of the range: the least noise assumed, since a level is never met exactly
 SLOPED = 0.1  # of moves
 SHARP = 0.65  # of checks; chance gives 0.4
+LEAPS = 0.35  # of changes; a smooth wave makes few
 
 NOISE = record(sigma=float, samples=int)
 LEVEL = record(height=float, samples=int, held_at=int, noise=NOISE)
@@ -30,6 +31,7 @@ LEVELS = record(
     current=int,
     sharpness=float,  # the share of checks that found it squarely on a level
     checks=int,
+    leaps=float,  # the share of changes that went further than the next possible level
     table=(LEVEL, SYMBOLS),
 )
 
@@ -148,4 +150,8 @@ def settle(levels: Record, value: float, span: float, on_change: bool, step: int
         elif sure and level == previous:
             _measure(entry.noise, before, after)
         _hold(levels, level, plateau, noise, step)
-    return level if level != previous and levels.sharpness > SHARP else NONE
+    if level == previous:
+        return NONE
+    leapt = abs(entry.height - levels.table[previous].height) > 2 * APART * noise
+    levels.leaps += (leapt - levels.leaps) / 16
+    return level if levels.sharpness > SHARP and levels.leaps > LEAPS else NONE

@@ -14,6 +14,8 @@ Record = Any  # fields are attributes, compiled or not
 
 # For kernels that only other kernels call: leaving out the wrappers halves their compile time.
 part = kernel(_nrt=False, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+# Numba optimises a kernel again inside each caller, so a large one with a single caller is pasted into it.
+once = kernel(inline="always")
 
 
 def record(**fields: Any) -> np.dtype[Any]:

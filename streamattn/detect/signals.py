@@ -11,6 +11,7 @@ from streamattn.tpa.layout import ZERO
 WARMUP = 8 * BLOCK
 EARLIEST = 20  # readings before even a gross spike can alert
 GROSS = 8  # widths of the range so far, during warm-up
+FEWEST_BLOCKS = 5  # of residuals, before they are judged
 SETTLED = 2 * BLOCK  # readings before the range is known well enough to tame the input
 
 # Views of the series, then of its residual: what is left once the cycle is taken away.
@@ -118,9 +119,13 @@ def draw(signal: Record, view: int, settings: Record) -> None:
         grain = min(grain, width / 50) if width > 0 else grain / 25
     grain = max(grain, width / 200)
     independent = _is_independent(signal) or view == JUMP
-    envelopes.draw(
-        signal.envelopes[view], TRAITS[view], settings.caution, independent, grain, settings.min_deviation
-    )
+    envelope, residuals = signal.envelopes[view], signal.envelopes[RESIDUAL]
+    envelopes.draw(envelope, TRAITS[view], settings.caution, independent, grain, settings.min_deviation)
+    if view == READING and is_cyclic(signal) and residuals.blocks >= FEWEST_BLOCKS:
+        # A cycle's peaks look like a heavy tail. Its residual knows how far the noise really goes.
+        for way in range(2):
+            side, beyond = envelope.sides[way], max(residuals.sides[way].limit, width / 4)
+            side.limit = min(side.limit, side.highest + max(beyond, settings.min_deviation))
 
 
 @part
@@ -222,7 +227,9 @@ def _judge_cycle(signal: Record, settings: Record, after_gap: bool) -> float:
     period = signal.cycle.period
     loosely = worst = 0.0
     turns = 4 if cycles.wanders(signal.cycle) else 1
-    if signal.cyclic_for >= max(min(turns * period, 2_000), period, 5 * BLOCK) and is_cyclic(signal):
+    if signal.cyclic_for >= max(min(turns * period, 2_000), period, FEWEST_BLOCKS * BLOCK) and is_cyclic(
+        signal
+    ):
         loosely = _judge(signal, ZERO + LOOSE_RESIDUAL, ZERO + VIEWS, settings, loosely)
         worst = _judge(signal, ZERO + RESIDUAL, ZERO + LOOSE_RESIDUAL, settings, loosely)
     if signal.unsure:

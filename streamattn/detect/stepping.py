@@ -10,13 +10,14 @@ from streamattn.detect import counters, encoder, flatline, levels, order, shapes
 from streamattn.detect.clock import CLOCK, tick
 from streamattn.detect.cycles import MAX_PERIOD
 from streamattn.detect.envelopes import BLOCK, CAUTION, DOWN, UP
-from streamattn.detect.records import Record, clip, part, record
+from streamattn.detect.records import Record, clip, once, part, record
 from streamattn.tpa.layout import NO, YES, ZERO, Memory, census, fits, lean, split
 
 LARGEST = 1e140  # so that sums of squares stay finite
 QUIET = BLOCK  # readings that end an incident: by then a lasting change is part of the envelopes
 LONGEST_PROGRAM = 300  # readings for which a wrong step's incident waits for the order to resume
 WORDS_SETTLE = 200  # readings with no new word, after which one is news
+ON_CHANGE = 0.05  # of intervals off the beat, for a sensor that may send only when it changes
 
 # A row of the table that `advance` fills: it reads the first two, and writes the rest.
 VALUE, TS, CELLS, SCORE, EXPECTED, NEWS = range(6)
@@ -66,15 +67,14 @@ STATE = record(
 )
 
 
-@part
+@once
 def _begin_again(state: Record) -> None:
     """The series has changed its meaning. If it was no counter after all, learn the recent values afresh."""
     model = state.signal
     signals.begin(model)
     state.levels.known = state.levels.noise.samples = state.order.known = 0
-    for step in range(
-        state.steps if state.counter.counting else max(0, state.steps - limits.HISTORY), state.steps
-    ):
+    recent = 0 if state.counter.counting else min(state.steps, limits.HISTORY)
+    for step in range(state.steps - recent, state.steps):
         value = state.values[step % limits.HISTORY]
         signals.forecast(model, ZERO, NO, NO, YES)
         signals.refine(model, value)
@@ -82,12 +82,14 @@ def _begin_again(state: Record) -> None:
         signals.absorb(model, value, NO, YES, state.settings)
 
 
-@part
+@once
 def _series(state: Record, value: float, learn: bool) -> tuple[float, float]:
     """What the models see of this value, and what they expected of it in its own terms."""
     counter, clock, model = state.counter, state.clock, state.signal
     was_counting, total = counter.counting, counter.total
     rise = math.nan if state.words else counters.count(counter, value, state.steps == 0)
+    if not learn:
+        counter.counting = was_counting
     if counter.counting != was_counting:
         _begin_again(state)
     signals.forecast(model, clock.missing, clock.broken, state.words, learn)
@@ -100,28 +102,27 @@ def _series(state: Record, value: float, learn: bool) -> tuple[float, float]:
     if learn:
         signals.refine(model, measured)
     if counter.counting:
-        return counters.per_beat(counter, rise, clock, model.expected), total + model.expected * (
-            1 + clock.missing
-        )
+        expected = total + model.expected * (1 + clock.missing)
+        return counters.per_beat(counter, rise, clock, model.expected), expected
     return value, model.expected
 
 
-@part
+@once
 def _judge_order(state: Record, memory: Memory, value: float, learn: bool) -> float:
     model, symbol = state.signal, levels.NONE
-    if state.clock.broken:
+    # The cycle rule sees all that this one would, and can't mistake one level for another.
+    redundant = not state.words and signals.is_clockwork(model, state.levels.noise.sigma)
+    if state.clock.broken or redundant:
         state.order.known = 0
     if not state.words:
-        on_change = state.clock.irregularity > 0.05
+        on_change = state.clock.irregularity > ON_CHANGE
         symbol = levels.settle(state.levels, value, model.high - model.low, on_change, model.age, learn)
     elif state.flatline.run == 1:
         symbol = int(value)
-    if symbol == levels.NONE:
+    if symbol == levels.NONE or redundant:
         return 0.0
     wrongness = order.change(state.order, memory, symbol, learn) / state.settings.evidence
     if not state.words:
-        if signals.is_clockwork(model, state.levels.noise.sigma):
-            return 0.0  # the cycle rule sees as much, and can't mistake a level
         surplus = value - state.levels.table[state.order.due].height
         if state.settings.ignored[UP if surplus > 0 else DOWN] or abs(surplus) < state.settings.min_deviation:
             return 0.0
@@ -139,7 +140,7 @@ def _is_new_word(state: Record, word: float, learn: bool) -> bool:
     return bool(settled)
 
 
-@part
+@once
 def _judge(state: Record, memory: Memory, value: float, series: float, learn: bool) -> tuple[float, int]:
     """The largest excess, and the rule that found it."""
     model, settings = state.signal, state.settings
@@ -167,9 +168,8 @@ def _track(state: Record, worst: float, rule: int) -> int:
     incident, news = state.incident, 0
     if worst >= 1:
         # A limit that the user set is never hidden by a lesser incident.
-        if not incident.is_open or (
-            rule == LIMIT and incident.rule > signals.SLOW and incident.rule != LIMIT
-        ):
+        is_lesser = incident.rule > signals.SLOW and incident.rule != LIMIT
+        if not incident.is_open or (rule == LIMIT and is_lesser):
             news = OPENED | RESOLVED * incident.is_open
             incident.is_open, incident.rule = True, rule
             incident.low, incident.high = state.signal.low, state.signal.high
@@ -185,7 +185,7 @@ def _track(state: Record, worst: float, rule: int) -> int:
     return news
 
 
-@part
+@once
 def _perceive(state: Record, memory: Memory, series: float, learn: bool) -> int:
     model, grid = state.signal, state.encoder
     if state.words:
@@ -193,15 +193,14 @@ def _perceive(state: Record, memory: Memory, series: float, learn: bool) -> int:
     else:
         if learn and model.age:
             encoder.calibrate(grid, series, model.low, model.high)
-        place, expected = (
-            encoder.place_of(grid, series, model.low),
-            encoder.place_of(grid, model.expected, model.low),
-        )
+        place = encoder.place_of(grid, series, model.low)
+        expected = encoder.place_of(grid, model.expected, model.low)
+    # A forecast may be off the grid, and the engine checks no bounds.
     place, expected = min(max(place, 0), encoder.PLACES - 1), min(max(expected, 0), encoder.PLACES - 1)
     return place << PLACE_SHIFT | encoder.perceive(grid, memory, place, expected, learn)
 
 
-@part
+@once
 def _take(
     state: Record, sequences: Memory, changes: Memory, sought: Record, row: Record, learn: bool
 ) -> None:

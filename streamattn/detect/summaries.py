@@ -16,11 +16,9 @@ def explain(state: Record, value: float | str, expected: float | str) -> tuple[C
     digits = next((n for n in range(4, 16) if abs(high) <= 10 ** (n - 3) * (high - low)), 8)
 
     def show(reading: float | str) -> str:
-        return (
-            repr(reading)
-            if isinstance(reading, str)
-            else f"{reading:,.{max(digits, 6 * (abs(reading) >= 1e3))}g}"
-        )
+        if isinstance(reading, str):
+            return repr(reading)
+        return f"{reading:,.{digits if abs(reading) < 1e3 else max(digits, 7)}g}"
 
     if rule == stepping.LIMIT:
         if float(value) > settings.high:

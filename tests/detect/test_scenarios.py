@@ -94,6 +94,11 @@ def test_resuming_at_another_phase_is_no_fault_and_later_faults_are_seen(resumes
     assert openings(run(values, ts)) == [pytest.approx(2_603, abs=3)]
 
 
+def test_a_spike_alerts_even_while_the_phase_is_in_doubt():
+    values = np.r_[5 + 9 * (np.arange(3_000) % 288 < 30) + noise(3_000, size=0.4), 25]
+    assert openings(run(values, np.r_[300.0 * np.arange(3_000), 1e7]))[-1:] == [3_000]
+
+
 def test_lost_readings_keep_the_phase():
     values, kept = sine(4_000), np.random.default_rng(0).random(4_000) > 0.05
     values[3_000:3_030] *= -1
