@@ -110,8 +110,8 @@ def print_claims(results, rng):
     for name, model in MODELS.items():
         blank = winner(model.run(0 * scene("two"), TEMPLATES))
         tilted = ((gain, model.run(scene("plus") + gain * scene("two"), TEMPLATES)) for gain in GAINS)
-        needed = next((f"{gain} times" for gain, run in tilted if winner(run) == "two"), "over twice")
-        print(f"{name}'s winner on a blank image: {blank}. The two wins when drawn {needed} as bright.")
+        needed = next((gain for gain, run in tilted if winner(run) == "two"), "none up to 2")
+        print(f"{name}'s winner on a blank image: {blank}. Brightness at which the two wins: {needed}.")
     print(f"The plus has {PLUS.sum():.0f} pixels of ink and the two {TWO.sum():.0f}.")
     print(
         f"With steps so long that FR-SAIM oscillates, the winner is: {winner(experiment(UNSTABLE)['both'])}."
