@@ -1,4 +1,4 @@
-"""A Hub with a Shelf behind it: streams wake when needed, and the least recently used are parked."""
+"""A Hub with a Shelf behind it: streams wake when needed, and are parked to keep within a budget."""
 
 from collections import OrderedDict
 from collections.abc import Callable
@@ -10,11 +10,13 @@ from streamattn.settings import Settings
 from streamattn.store.snapshots import DamagedError, Shelf, Snapshot
 from streamattn.streams import Hub, Record
 
+UNSAVED_BYTES = 32 << 20  # Snapshots are written in batches of about this much.
+_NEWCOMERS_A_KEEPER = 8
 _OVERHEAD_BYTES = 4_096  # Python's own, for a stream that is awake
 
 
 class Pipeline:
-    """Only `fetch` and the shelf touch the disk, so a service can run just those off its loop."""
+    """Only `fetch` and `write` wait for the disk, so a service can run just those off its loop."""
 
     def __init__(self, settings: Settings, shelf: Shelf, on_damage: Callable[[str, str], None]) -> None:
         decode = msgspec.msgpack.Decoder(Record).decode
@@ -22,7 +24,7 @@ class Pipeline:
         self.shelf = shelf
         self.unsaved: dict[str, Snapshot | None] = {}  # taken, and not yet on the shelf
         self.unsaved_bytes = 0
-        self.awake_bytes = 0
+        self.awake_bytes = self._newcomers = 0
         self._on_damage = on_damage
         self._budget_bytes = settings.memory_mb << 20
         self._lane_bytes = OrderedDict[str, int]()  # least recently used first
@@ -62,23 +64,36 @@ class Pipeline:
             self.awake_bytes -= self._lane_bytes.pop(name, 0)
             self._shelve(name, None)
         size = sum([awake[name].nbytes + _OVERHEAD_BYTES for name in self.hub.members(lane) if name in awake])
-        self.awake_bytes += size - self._lane_bytes.pop(lane, 0)
+        before = self._lane_bytes.pop(lane, 0)
+        self.awake_bytes += size - before
         if size:
             self._lane_bytes[lane] = size
         while self.awake_bytes > self._budget_bytes and len(self._lane_bytes) > 1:
-            oldest, size = self._lane_bytes.popitem(last=False)
-            self.awake_bytes -= size
+            oldest, freed = self._lane_bytes.popitem(last=False)
+            self.awake_bytes -= freed
             self.snapshot(oldest)
             for name in self.hub.members(oldest):
                 awake.pop(name, None)
+        # Sensors report in turn, and then the least recently used is the next one needed. So most newcomers
+        # are first in line to be parked again, unless they are used before that.
+        if size and not before:
+            self._newcomers += 1
+            self._lane_bytes.move_to_end(lane, last=self._newcomers % _NEWCOMERS_A_KEEPER == 0)
 
     def snapshot(self, lane: str) -> None:
-        # Upper streams go first. If a crash splits the lane, replaying the lower one then completes them.
         for name in self.hub.members(lane):
             if name in self.hub.changed:
                 self.hub.changed.remove(name)
                 stream = self.hub.awake[name]
                 self._shelve(name, Snapshot(msgspec.msgpack.encode(stream.record), stream.model_bytes()))
+
+    def write(self, snapshots: dict[str, Snapshot | None]) -> None:
+        """A stream goes before the one that feeds it, so that after a crash replaying the lower completes both."""
+        waves: dict[int, dict[str, Snapshot | None]] = {}
+        for name, snapshot in snapshots.items():
+            waves.setdefault(len(self.hub.members(name)), {})[name] = snapshot
+        for size in sorted(waves):
+            self.shelf.write(waves[size])
 
     def saved(self, written: dict[str, Snapshot | None]) -> None:
         for name, snapshot in written.items():

@@ -9,7 +9,7 @@ from typing import Self
 
 from streamattn.events import Command, Event, Image, Output, Rejected
 from streamattn.mistakes import UserError
-from streamattn.pipeline.core import Pipeline
+from streamattn.pipeline.core import UNSAVED_BYTES, Pipeline
 from streamattn.pipeline.sight import NO_TEMPLATES, open_camera, sought
 from streamattn.settings import Settings
 from streamattn.store.journal import decode_event
@@ -47,7 +47,8 @@ class Offline:
                 self._withhold_incidents()
                 for name in list(self._pipeline.hub.changed):
                     self._pipeline.snapshot(self._settings.lane(name))
-                    self._save()
+                    self._save(beyond_bytes=UNSAVED_BYTES)
+                self._save(beyond_bytes=-1)
                 journal = self._state.journal
                 journal.trim(journal.head, journal.head)
 
@@ -64,8 +65,7 @@ class Offline:
         outputs = self._wake(lane, event.received) + pipeline.handle(event, position)
         pipeline.weigh(lane)
         self._handled.update(pipeline.hub.members(lane))
-        if pipeline.unsaved:
-            self._save()
+        self._save(beyond_bytes=UNSAVED_BYTES)
         return outputs
 
     def advance(self, now: float) -> list[Output]:
@@ -101,10 +101,11 @@ class Offline:
                     if cause == "silent":  # That was only the end of the file.
                         del record.incidents[cause]
 
-    def _save(self) -> None:
-        written = dict(self._pipeline.unsaved)
-        self._pipeline.shelf.write(written)
-        self._pipeline.saved(written)
+    def _save(self, beyond_bytes: int) -> None:
+        if self._pipeline.unsaved_bytes > beyond_bytes:
+            written = dict(self._pipeline.unsaved)
+            self._pipeline.write(written)
+            self._pipeline.saved(written)
 
 
 def _warn(subject: str, cause: str) -> None:

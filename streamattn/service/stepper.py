@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from streamattn.events import Gap, Output, Rejected
-from streamattn.pipeline.core import Pipeline
+from streamattn.pipeline.core import UNSAVED_BYTES, Pipeline
 from streamattn.service.monitor import Monitor
 from streamattn.service.outbox import Outbox
 from streamattn.settings import Settings
@@ -16,7 +16,6 @@ from streamattn.wire.encode import encode
 
 _BACKLOG_EVENTS = 200_000
 _BACKLOG_BYTES = 64 << 20
-_UNSAVED_BYTES = 32 << 20
 _SLICE_SECONDS = 0.002  # of stepping between turns of the loop
 # A lane is snapshotted once this much was journalled since its oldest unsaved event.
 _TAIL_BYTES = 8 << 20
@@ -73,7 +72,7 @@ class Stepper:
         while True:
             await self._work.wait()
             await self._outbox.room()
-            while pipeline.unsaved_bytes > _UNSAVED_BYTES:
+            while pipeline.unsaved_bytes > UNSAVED_BYTES:
                 self._saved.clear()
                 self._save_now.set()
                 await self._saved.wait()
@@ -81,6 +80,8 @@ class Stepper:
                 self._emit(pipeline.wake(name, await asyncio.to_thread(pipeline.fetch, name), time.time()))
             self._step_slice()
             self._stepped.set()
+            if pipeline.unsaved_bytes > UNSAVED_BYTES / 2:  # early, so that stepping seldom has to wait
+                self._save_now.set()
             await asyncio.sleep(0)
 
     async def keep_saving(self, trim: Callable[[int], Awaitable[None]]) -> None:
@@ -98,7 +99,7 @@ class Stepper:
         pipeline, more = self._pipeline, False
         overdue = [lane for lane, (_, start) in self._tails.items() if start < before_bytes]
         for lane in overdue:
-            if more := pipeline.unsaved_bytes > _UNSAVED_BYTES:
+            if more := pipeline.unsaved_bytes > UNSAVED_BYTES:
                 break
             pipeline.snapshot(lane)
             del self._tails[lane]
@@ -112,7 +113,7 @@ class Stepper:
         await self._outbox.flushed()
         self.confirmed = max(self.confirmed, stepped)
         if snapshots:
-            await self._monitor.persist(lambda: asyncio.to_thread(pipeline.shelf.write, snapshots))
+            await self._monitor.persist(lambda: asyncio.to_thread(pipeline.write, snapshots))
             pipeline.saved(snapshots)
         self._saved.set()
         if overdue:

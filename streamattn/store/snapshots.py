@@ -11,6 +11,7 @@ import struct
 import time
 import zlib
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, Protocol
@@ -21,6 +22,7 @@ from streamattn.mistakes import UserError
 
 FORMAT = 1
 
+_WRITERS = 16
 _MAGIC = b"SATN"
 _HEADER = struct.Struct("<4sIII")  # magic, format, length of the front, checksum of the format and front
 
@@ -44,7 +46,7 @@ class Shelf(Protocol):
         """Raises DamagedError."""
 
     def write(self, snapshots: Mapping[str, Snapshot | None]) -> None:
-        """Store them durably and in order; None deletes. Raises OSError."""
+        """Store each durably and whole; None deletes. Raises OSError."""
 
     def set_aside(self, name: str) -> None: ...
 
@@ -143,11 +145,15 @@ class Folder:
             raise
 
     def write(self, snapshots: Mapping[str, Snapshot | None]) -> None:
-        for name, snapshot in snapshots.items():
+        def write_one(name: str, snapshot: Snapshot | None) -> None:
             if snapshot is None:
                 self._path(name).unlink(missing_ok=True)
             else:
                 replace_file(self._path(name), pack(name, snapshot), self._durable)
+
+        # Each file waits milliseconds for the disk, which can serve many such waits at once.
+        with ThreadPoolExecutor(_WRITERS) as writers:
+            list(writers.map(write_one, snapshots, snapshots.values()))
         if self._durable:
             sync_folder(self._streams)
 

@@ -27,8 +27,9 @@ def test_the_demo_tells_its_story():
 async def test_the_service_falls_back_to_mqtt_3_1_1(tmp_path):
     url = f"mqtt://127.0.0.1:{(port := free_port())}"
     async with embedded_broker(port):
-        service = await asyncio.to_thread(Service(tmp_path, url).start)
+        service = Service(tmp_path, url)
         try:
+            await asyncio.to_thread(service.start)
             async with Client(url) as client, client.listen(stream="fridge") as heard:
                 await client.publish("fridge", 4.5)
                 assert (await anext(heard)).body["value"] == 4.5
