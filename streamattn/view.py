@@ -52,7 +52,8 @@ class Board:
         for name in sorted(shown):
             cells = self.rows[name].cells
             trend = "".join(_LEVELS[min(7, int(surprise * 8))] for surprise in self.rows[name].surprises)
-            numbers = (_show(cells.get(key)) for key in ("value", "expected", "score"))
+            numbers = [_show(cells.get(key)) for key in ("value", "expected")]
+            numbers.append(Text(f"{cells['score']:.2f}" if "score" in cells else ""))
             table.add_row(_show(name), _strip(cells), trend, f"{cells['surprise']:.2f}", *numbers)
         if len(self.rows) != len(shown) or not shown:
             table.caption = f"and {len(self.rows) - len(shown)} more" if shown else "Waiting for data."
@@ -65,7 +66,8 @@ def line(heard: Heard) -> Text:
     if heard.kind == "alerts":
         text = f"{start} {body['state'].upper()} {body['cause']}: {body['summary']}"
         return Text(printable(text), _ALERT_STYLES.get(body["state"], ""))
-    reading = "".join(f" {key}={_show(body[key])}" for key in ("value", "expected", "score") if key in body)
+    reading = "".join(f" {key}={_show(body[key])}" for key in ("value", "expected") if key in body)
+    reading += f" score={body['score']:.2f}" if "score" in body else ""
     attended = f" attended={body['attended']}" if body["attended"] else ""
     return Text(
         printable(f"{start} surprise={body['surprise']:.2f}{reading} errors={body['active']}{attended}")

@@ -12,7 +12,7 @@ from streamattn.stimuli import SIDE
 from streamattn.view import ATTENDED, SURPRISED, Board, line
 
 _FRAMES_A_LINE = 20
-_OFF = "grey15"
+_BACKDROP = "grey15"
 
 
 class Screen:
@@ -40,11 +40,13 @@ class Screen:
                 self._summarise()
 
     def render(self) -> RenderableType:
-        errors = dict.fromkeys(self._cells["active"], SURPRISED) | dict.fromkeys(self._cells["attended"], ATTENDED)
+        errors = dict.fromkeys(self._cells["active"], SURPRISED) | dict.fromkeys(
+            self._cells["attended"], ATTENDED
+        )
         grids = Table("input", "error cells", "", box=None, pad_edge=False, header_style="bold")
         legend = Text.assemble(("■", SURPRISED), " unpredicted\n", ("■", ATTENDED), " attended")
         grids.add_row(_grid(dict.fromkeys(self._input, "bright_white")), _grid(errors), legend)
-        return Group(Text(self._narration, "bold yellow"), grids, "", self._board.render())
+        return Group(Text(self._narration, "bold yellow"), grids, self._board.render())
 
     def _summarise(self) -> None:
         if cells := self._recent:
@@ -63,8 +65,10 @@ class Screen:
 
 def _grid(colours: dict[int, str]) -> Text:
     """Each character is two cells, one above the other, so that cells are square."""
-    lines = (
-        Text.assemble(*(("▀", f"{colours.get(top, _OFF)} on {colours.get(top + SIDE, _OFF)}") for top in range(start, start + SIDE)))
-        for start in range(0, SIDE * SIDE, 2 * SIDE)
-    )
-    return Text("\n").join(lines)
+    grid = Text()
+    for start in range(0, SIDE * SIDE, 2 * SIDE):
+        for column in range(start, start + SIDE):
+            top, bottom = colours.get(column), colours.get(column + SIDE)
+            grid.append(" ▀▄█"[bool(top) + 2 * bool(bottom)], f"{top or bottom or 'default'} on {_BACKDROP}")
+        grid.append("\n")
+    return grid

@@ -25,7 +25,9 @@ class Story:
         await client.publish("fridge", [self._reading(step, False) for step in range(-_HISTORY_STEPS, 0)])
         await self._act("Learning: four bursts repeat, and their error cells go dark.", lap * 4)
         for telling in itertools.count():
-            await self._act("Surprise: a pattern that it has never seen lights up.", sensors.sweep(telling) + lap)
+            await self._act(
+                "Surprise: a pattern that it has never seen lights up.", sensors.sweep(telling) + lap
+            )
             self._narrate("Teaching: the first burst is named 'spark', in three presentations.")
             for _ in range(3):
                 await client.command("grid", "teach", name="spark", next=len(sensors.BURSTS[0]))

@@ -93,7 +93,7 @@ def _apply(stream: Stream, command: Command, outputs: list[Output]) -> dict[str,
             record.settings = settings
             return {"settings": dict(settings)}
         case "reset":
-            outputs += reset(stream, "The stream was reset.", now)
+            outputs += reset(stream, "the stream was reset", now)
     return {}
 
 

@@ -112,7 +112,7 @@ class Hub:
     def start_afresh(self, name: str, now: float) -> list[Output]:
         """Replace a stream whose model is lost."""
         stream = self.awake[name] = Stream(name, self.records[name], self._settings)
-        outputs = commands.reset(stream, "The stream's model was damaged, and it learns anew.", now)
+        outputs = commands.reset(stream, "the stream's model was damaged, and it learns anew", now)
         self.records[name] = stream.record
         self.changed.add(name)
         return outputs

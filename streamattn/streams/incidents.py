@@ -60,7 +60,7 @@ def check_silence(stream: str, record: Record, now: float, listening_since: floa
     if now < silent_at:
         return []
     summary = (
-        f"No message for {duration(record.rhythm.patience)}; the longest usual gap is "
-        f"{duration(record.rhythm.longest)}. Check the device's power and link."
+        f"no message for {duration(record.rhythm.patience)} where the longest usual gap is "
+        f"{duration(record.rhythm.longest)}, so check the device's power and link"
     )
     return report(stream, record, Finding("open", "silent", record.steps, summary), silent_at, now)

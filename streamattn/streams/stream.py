@@ -150,7 +150,9 @@ class Stream:
             sorted(columns.union(cells.attended)),
         )
         for name in sorted({found.name for found in sought}.difference(record.objects)):
-            notice = Finding("notice", "attention", record.steps - 1, f"{name!r} has come into view.")
+            notice = Finding(
+                "notice", "attention", record.steps - 1, f"the attended template {name!r} is in view"
+            )
             outputs += incidents.report(self.name, record, notice, event.received, event.received)
         record.objects, record.attended = [found.name for found in event.objects], len(cells.attended)
         return [Objects(self.name, cells.seq, event.received, event.objects), *outputs]
@@ -251,7 +253,7 @@ class Stream:
         outage = "silent" in record.incidents
         record.rhythm.hear(now, outage)
         if outage:
-            summary = f"Messages are back after {duration(max(0, record.rhythm.gap))}."
+            summary = f"messages are back after {duration(max(0, record.rhythm.gap))}"
             outputs += incidents.resolve(record, "silent", summary, now)
 
     def _is_new(self, item: Item, seq: int, outputs: list[Output]) -> bool:
