@@ -225,7 +225,8 @@ def machine(rng: Generator, kind: str, faulty: bool = False) -> Stream:
     shortest = int(rng.integers(3, 12)) + (6 if kind == "lagged levels" else 0)
     longest = round(shortest * rng.uniform(1.5, 3))
     idle = rng.uniform(5, 60)
-    spoilt = len(programs) * int(rng.integers(12, 25)) + 12 * np.arange(5) if faulty else []
+    taught = max(len(programs) * int(rng.integers(12, 25)), 52 * ("change" in kind))  # past the warm-up
+    spoilt = taught + 12 * np.arange(5) if faulty else []
     held: list[int] = []
     faults = []
     run = 0

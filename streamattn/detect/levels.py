@@ -52,6 +52,12 @@ def _measure(noise: Record, before: float, after: float) -> None:
 
 
 @part
+def noise_of(levels: Record, span: float) -> float:
+    """0 where it seems so large that it can only be steps, one a reading."""
+    return float(levels.noise.sigma) if levels.noise.sigma <= span / 12 else 0.0
+
+
+@part
 def _nearest(levels: Record, value: float, apart_from: int) -> int:
     best, distance = NONE, 1e300
     for level in range(levels.known):
@@ -128,12 +134,12 @@ def settle(levels: Record, value: float, span: float, on_change: bool, step: int
     levels.recent[1], levels.recent[0] = levels.recent[0], value
     if learn and step >= 2:
         _measure(levels.noise, before, after)
-    stepwise = levels.noise.sigma > span / 12  # what looks like noise can only be steps, one a reading
+    stepwise = levels.noise.sigma > noise_of(levels, span)
     if step < BLOCK or (stepwise and not on_change):
         return NONE
     nearest = _nearest(levels, value, ZERO + NONE)
     own = levels.table[nearest].noise.sigma if nearest != NONE else 0.0
-    noise = max(FINEST * span, own, 0.0 if stepwise else levels.noise.sigma)
+    noise = max(FINEST * span, own, noise_of(levels, span))
     plateau = value if stepwise else _plateau(levels, value, before, after, noise, learn)
     if math.isnan(plateau):
         return NONE

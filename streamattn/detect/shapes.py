@@ -19,6 +19,7 @@ from streamattn.tpa.layout import ZERO
 POINTS = 64  # longer shapes are averaged down to this
 IDLE = 0.2  # of a shape's height: nearer than this to the level before it is no part of it
 WARP = 0.05  # of an average point's contrast, so that a third more or less time is within the tolerance
+BRIEFEST = 0.7  # of the taught duration
 PRESENTATIONS = 5  # the newest are kept
 
 SHAPE = record(
@@ -33,6 +34,7 @@ SHAPE = record(
     under_way=(float, POINTS),  # the highest cost at which a match this far is let through
     costs=(float, (2, POINTS)),  # of the best match that ends at each point: in place, and riding
     offsets=(float, (2, POINTS)),
+    spent=(int, (2, POINTS)),  # how long each has taken
     before=float,  # the recent level
     gathered=float,
     count=int,
@@ -46,6 +48,7 @@ class Presentation(Struct, array_like=True):
     points: bytes  # float64
     stride: int
     lead: float
+    swing: float  # of the stream around it, as a standard deviation
 
 
 @part
@@ -58,16 +61,18 @@ def _mismatch(shape: Record, point: int, value: float) -> float:
 @part
 def _extend(shape: Record, row: int, value: float) -> None:
     """A match stays at its point, moves to the next, or takes two at once."""
-    costs, offsets = shape.costs[row], shape.offsets[row]
+    costs, offsets, spent = shape.costs[row], shape.offsets[row], shape.spent[row]
     for point in range(shape.length - 1, 0, -1):
-        cost, offset = costs[point] + shape.warp, offsets[point]
+        cost, source = costs[point] + shape.warp, point
         if costs[point - 1] <= cost:
-            cost, offset = costs[point - 1], offsets[point - 1]
+            cost, source = costs[point - 1], point - 1
         if point >= 2 and not shape.words:
             hurried = costs[point - 2] + shape.warp + _mismatch(shape, point - 1, value - offsets[point - 2])
             if hurried < cost:
-                cost, offset = hurried, offsets[point - 2]
-        costs[point], offsets[point] = cost + _mismatch(shape, point, value - offset), offset
+                cost, source = hurried, point - 2
+        offsets[point], spent[point] = offsets[source], spent[source] + 1
+        costs[point] = cost + _mismatch(shape, point, value - offsets[point])
+    spent[0] = 1
     offsets[0] = row * (shape.before - shape.lead)
     costs[0] = _mismatch(shape, ZERO, value - offsets[0])
 
@@ -83,7 +88,8 @@ def follow(shape: Record, value: float) -> bool:
     cost, shape.attended = math.inf, False
     for row in range(1 if shape.words else 2):
         _extend(shape, row, value)
-        cost = min(cost, shape.costs[row, shape.length - 1])
+        if shape.spent[row, shape.length - 1] >= BRIEFEST * shape.length:
+            cost = min(cost, shape.costs[row, shape.length - 1])
         for point in range(shape.length):
             shape.attended |= shape.costs[row, point] <= shape.under_way[point]
     near = abs(value - shape.before) < 1e3 * shape.unit
@@ -109,16 +115,17 @@ def best_cost(shapes: Record, values: NDArray[np.float64]) -> float:
 def present(values: NDArray[np.float64], earlier: NDArray[np.float64], words: bool) -> Presentation:
     """A taught stretch, without the idle readings at its ends. `earlier` holds the readings before it."""
     if words:
-        return Presentation(values[np.diff(values, prepend=-1) != 0][-POINTS:].tobytes(), 1, 0.0)
+        return Presentation(values[np.diff(values, prepend=-1) != 0][-POINTS:].tobytes(), 1, 0.0, 0.0)
     context = earlier[-max(3, len(values) // 16) :] if len(earlier) else values[:1]
     lead = float(np.median(context))
+    swing = float(np.ptp(np.percentile(np.r_[earlier, lead], [25, 75]))) / 1.35
     distance = np.abs(values - lead)
     busy = np.flatnonzero(distance >= IDLE * distance.max())
     margin = 1 + (busy[-1] - busy[0]) // 6
     values = values[max(0, busy[0] - margin) : busy[-1] + margin + 1]
     stride = math.ceil(len(values) / POINTS)
     points = values[: len(values) // stride * stride].reshape(-1, stride).mean(axis=1)
-    return Presentation(points.tobytes(), stride, lead)
+    return Presentation(points.tobytes(), stride, lead, swing)
 
 
 def _shape_of(shown: Presentation, words: bool) -> Record:
@@ -157,8 +164,13 @@ def bind(presentations: Sequence[Presentation], words: bool) -> Record:
     contrast = np.cumsum(heights**2)  # what a stream that stays idle would cost
     # One presentation shows only its noise.
     noise = len(heights) * np.median(np.diff(heights, 2) ** 2) / 2 if len(heights) > 4 else 0.0
-    variation = max(noise, np.delete(costs[typical], typical).mean() if len(costs) > 1 else 0.0)
-    shape.tolerance = min(0.02 * contrast[-1] + 2 * variation, 0.25 * contrast[-1])
+    others = np.delete(costs[typical], typical)
+    variation = others.mean() if len(others) else noise
+    # Presentations that differ are riding on the stream's own swing, and a few don't show all of that.
+    swing = min(presentations[typical].swing, shape.unit) / shape.unit
+    riding = min(1.5 * len(heights) * swing**2, 8 * variation)
+    # The same shape at half its height costs a quarter of the contrast, and is another event.
+    shape.tolerance = min(0.02 * contrast[-1] + 2 * variation + riding, 0.2 * contrast[-1])
     under_way = np.minimum(shape.tolerance, 0.25 * contrast - 0.01 * contrast[-1])
     is_over = np.maximum.accumulate(np.abs(heights[::-1]))[::-1] < IDLE
     shape.under_way[: shape.length] = np.where(is_over, -1, under_way)

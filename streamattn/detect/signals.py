@@ -98,9 +98,9 @@ def is_cyclic(signal: Record) -> bool:
 
 @part
 def is_clockwork(signal: Record, noise: float) -> bool:
-    """Whether the cycle leaves little but this much noise unexplained."""
+    """Whether the cycle leaves little unexplained but this much noise."""
     width = signal.high - signal.low
-    return is_cyclic(signal) and signal.errors[BY_CYCLE] < 2 * min(noise, width / 20) + width / 50
+    return is_cyclic(signal) and signal.errors[BY_CYCLE] < 2 * noise + width / 50
 
 
 @part

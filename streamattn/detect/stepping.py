@@ -110,13 +110,14 @@ def _series(state: Record, value: float, learn: bool) -> tuple[float, float]:
 @once
 def _judge_order(state: Record, memory: Memory, value: float, learn: bool) -> float:
     model, symbol = state.signal, levels.NONE
+    span = model.high - model.low
     # The cycle rule sees all that this one would, and can't mistake one level for another.
-    redundant = not state.words and signals.is_clockwork(model, state.levels.noise.sigma)
+    redundant = not state.words and signals.is_clockwork(model, levels.noise_of(state.levels, span))
     if state.clock.broken or redundant:
         state.order.known = 0
     if not state.words:
         on_change = state.clock.irregularity > ON_CHANGE
-        symbol = levels.settle(state.levels, value, model.high - model.low, on_change, model.age, learn)
+        symbol = levels.settle(state.levels, value, span, on_change, model.age, learn)
     elif state.flatline.run == 1:
         symbol = int(value)
     if symbol == levels.NONE or redundant:

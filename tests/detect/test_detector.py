@@ -161,7 +161,8 @@ def test_the_worst_stream_stays_under_a_megabyte():
             detector.teach(name, 1_000)
         detector.attend(name)
     detector.step(1.0)
-    assert len(detector.to_bytes()) < detector.nbytes < 1_000_000
+    assert len(detector.to_bytes()) == pytest.approx(detector.nbytes, rel=0.05)
+    assert detector.nbytes < 1_000_000
     with pytest.raises(ValueError, match="at most 64 patterns"):
         detector.teach("one more", 10)
 

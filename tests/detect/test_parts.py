@@ -73,7 +73,7 @@ def test_levels_are_the_heights_that_were_held(lag):
 def test_a_shape_costs_the_best_of_all_warpings():
     rng = np.random.default_rng(0)
     points, values = rng.normal(size=5), rng.normal(size=9)
-    sought = shapes.bind([shapes.Presentation(points.tobytes(), 1, 0.0)], words=False)
+    sought = shapes.bind([shapes.Presentation(points.tobytes(), 1, 0.0, 0.0)], words=False)
     shape = sought[0]
 
     def costs(at, point, offset):

@@ -23,7 +23,7 @@ def test_faults_inside_the_range_are_caught_within_a_cycle(fault):
 
 @pytest.mark.parametrize("kind", sensors.MACHINES)
 def test_wrong_steps_are_caught_and_right_ones_are_quiet(kind):
-    assert bench.caught(bench.ours, streams(sensors.machine, 8, kind=kind, faulty=True)) >= 85
+    assert bench.caught(bench.ours, streams(sensors.machine, 20, kind=kind, faulty=True)) >= 85
     assert bench.false_alerts(bench.ours, streams(sensors.machine, 3, kind=kind)) <= 3
 
 
