@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 from streamattn import limits
 from streamattn.events import Frame, Frames, Reading, Readings
 from streamattn.mistakes import UserError
+from streamattn.replay.notes import Notes
 from streamattn.replay.spool import Samples, Spool
 
 _CHUNK_CELLS = 1 << 20
 _DEFAULT_SIZE = 256
 
 
-def read_array(path: Path, spool: Spool) -> None:
+def read_array(path: Path, spool: Spool, notes: Notes) -> None:
     """A table of 0 and 1 is bits, one of other integers is active indices, and anything else is readings."""
     array = _open(path)
     if array.dtype.kind not in "biuf" or array.ndim == 0 or array.size == 0:
@@ -30,6 +31,7 @@ def read_array(path: Path, spool: Spool) -> None:
     elif array.ndim == 2 and width > 1 and array.dtype.kind != "f":
         highest = max(int(part.max()) for _, part in _parts(path))
         size = max(_DEFAULT_SIZE, 1 << highest.bit_length())
+        notes.say("Its integers were read as active indices. If they are readings, save them as floats.")
     elif width <= limits.FIELDS:
         for start, part in _parts(path):
             spool.add([event for event in _readings(start, part) if event.items])
@@ -53,7 +55,7 @@ def _open(path: Path) -> NDArray[Any]:
     try:
         return np.lib.format.open_memmap(path, mode="r")
     except (ValueError, EOFError) as error:
-        raise UserError(f"it isn't an array of numbers from numpy.save: {error}.") from None
+        raise UserError(f"it isn't an array of numbers from numpy.save: {str(error).rstrip('.')}.") from None
 
 
 def _parts(path: Path) -> Iterator[tuple[int, NDArray[Any]]]:

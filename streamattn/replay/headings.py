@@ -34,6 +34,6 @@ is_sensor_id_heading = _one_of(rf"(\w+_)?{_THING}_?{_ID}")
 is_id_heading = _one_of(rf"(\w+_|{_THING})?{_ID}")
 is_row_number_heading = _one_of(r"(unnamed_0|index|idx|row|no|nr|seq|record)?")
 is_remark_heading = _one_of(
-    r"(remark|comment|note|unit|annotation)s? unit_of_measurement description quality validity "
+    r"(remark|comment|note|unit|annotation)s? (\w+_)?unit_of_measurement description quality validity "
     r"einheit bemerkung kommentar"
 )

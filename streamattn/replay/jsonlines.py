@@ -1,7 +1,9 @@
 """JSON Lines. Each line is what a sender would publish, or else a row of a table with a time of its own."""
 
+import re
 from collections.abc import Iterator
 from functools import cached_property, partial
+from itertools import islice
 from typing import Any, cast
 
 import msgspec
@@ -14,7 +16,7 @@ from streamattn.replay.notes import Notes
 from streamattn.replay.options import topic_safe
 from streamattn.replay.spool import Samples, Spool
 from streamattn.replay.text import TextFile
-from streamattn.replay.times import in_seconds
+from streamattn.replay.times import has_date, in_seconds, is_epoch
 from streamattn.wire import Decoder, payloads
 
 _CHUNK_BYTES = 1 << 20
@@ -34,7 +36,13 @@ class JsonLines:
             is_list = first.lstrip().startswith("[") and not second.lstrip().startswith("[")
             if is_list or first.strip() in ("[", "{"):
                 self._document = _items((first + second + text.read(_DOCUMENT_CHARACTERS)).lstrip())
-        self.first = next((value for _, value in self.values(Notes())), None)
+        values = [value for _, value in islice(self.values(Notes()), 2)]
+        self.first = values[0] if values else None
+        if len(values) == 1 and _holds_series(self.first):
+            raise UserError(
+                "it is one JSON object with its series inside. Write an object for each step, "
+                'as in {"time": "2026-03-14 09:20", "temp": 4.1}.'
+            )
 
     def lines(self) -> Iterator[tuple[int, bytes]]:
         if self._document is not None:
@@ -46,15 +54,21 @@ class JsonLines:
                     yield number, line.encode()
 
     def values(self, notes: Notes) -> Iterator[tuple[int, Any]]:
+        """A list of objects gives each of them."""
         for number, line in self.lines():
             try:
-                yield number, payloads.parse(line)
+                value = payloads.parse(line)
             except payloads.Refusal as refusal:
                 notes.count("Lines left out", f"line {number}: {refusal}")
+                continue
+            is_batch = isinstance(value, list) and value and isinstance(value[0], dict)
+            yield from ((number, item) for item in (value if is_batch else [value]))
 
     @property
     def is_table(self) -> bool:
         first = self.first
+        if isinstance(first, list) and first:
+            return is_epoch(str(first[0])) or has_date(str(first[0]))
         if not isinstance(first, dict) or _is_frame(first):
             return False
         if "value" in first and first.keys() <= {"value", "ts", "seq"} and type(first.get("ts")) is not str:
@@ -80,10 +94,9 @@ class JsonLines:
 
     def read_into(self, spool: Spool, decoder: Decoder, prefix: str, stream: str) -> bool:
         """Labels each stream with its path below `stream`. Returns whether lines name their own streams."""
-        first = self.first[0] if isinstance(self.first, list) and self.first else self.first
-        bare_indices = isinstance(self.first, list) and not isinstance(first, dict)
+        bare_indices = isinstance(self.first, list)
         named = isinstance(self.first, dict) and isinstance(self.first.get("stream"), str)
-        topic = f"{prefix}{'frames' if bare_indices or _is_frame(first) else 'readings'}/{stream}"
+        topic = f"{prefix}{'frames' if bare_indices or _is_frame(self.first) else 'readings'}/{stream}"
         open_events: dict[str, Samples] = {}
         held, clock = 0, -1.0
         for number, line in self.lines():
@@ -109,6 +122,13 @@ class JsonLines:
 
 def _is_frame(value: Any) -> bool:
     return isinstance(value, dict) and isinstance(value.get("active"), list)
+
+
+def _holds_series(value: Any) -> bool:
+    """Whether an object has something numbered inside, as the answers of Prometheus and pandas do."""
+    if not isinstance(value, dict) or _is_frame(value):
+        return False
+    return any(re.search(r"\.(1|\d{10,})(\.|$)", path) for path, _ in _leaves(value))
 
 
 def _without_stream(line: bytes) -> tuple[str, bytes]:

@@ -100,15 +100,26 @@ def _judge(rows: list[list[str]], options: Options) -> tuple[Layout, int]:
     sample = [[cell.strip() for cell in row] for _, row in filled]
     start = first_data_row(sample)
     above = header_row(sample, start)
+    if above is not None and sample[above][0] == "#" and len(sample[above]) > len(sample[start]):
+        del sample[above][0], filled[above][1][0]  # "# time temp", where spaces separate
     header = [f"column {n + 1}" for n in range(len(sample[start]))] if above is None else sample[above]
     headings = headings_of(header)
     body = [row + [""] * (len(headings) - len(row)) for row in sample[start:] if row != header]
     columns = {heading: [row[place] for row in body] for place, heading in enumerate(headings)}
     layout = _assign_roles(columns, options)
     if above is None:
+        if start and not (layout.time or options.separator) and all(map(_is_split_number, body)):
+            raise UserError(
+                f"{','.join(body[0])} could be one number or two. "
+                "Add --separator ';' if the comma is decimal, or else --separator ','."
+            )
         return layout, filled[start][0]
     marker = filled[above][1][headings.index(layout.time[0])] if layout.time else None
     return replace(layout, marker=marker or None), filled[above][0] + 1
+
+
+def _is_split_number(row: Row) -> bool:
+    return re.fullmatch(r"-?\d+,\d*", ",".join(row)) is not None
 
 
 def _named(wanted: str, headings: Sequence[str]) -> str:

@@ -1,5 +1,6 @@
 """Recordings: one live message on each line, with its topic and the time that it arrived."""
 
+import re
 from base64 import b64decode, b64encode
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -15,14 +16,15 @@ from streamattn.wire import Decoder
 
 
 class _Message(msgspec.Struct, omit_defaults=True, kw_only=True):
-    ts: float | datetime | None = None
+    ts: float | str | None = None
+    tst: float | str | None = None  # as `mosquitto_sub -F %j` calls it
     topic: str
-    payload: str
+    payload: Any
     encoding: Literal["text", "base64"] = "text"
     retain: bool = False
 
 
-_DECODER = msgspec.json.Decoder(_Message)
+_DECODER = msgspec.json.Decoder(_Message, strict=False)
 
 
 def recorded_line(ts: float, topic: str, payload: bytes, retain: bool) -> bytes:
@@ -39,9 +41,9 @@ def recorded_line(ts: float, topic: str, payload: bytes, retain: bool) -> bytes:
 
 
 def is_recording(first_line: Any) -> bool:
-    return (
-        isinstance(first_line, dict) and "topic" in first_line and isinstance(first_line.get("payload"), str)
-    )
+    if not isinstance(first_line, dict) or "topic" not in first_line:
+        return False
+    return isinstance(first_line.get("payload"), str) or "tst" in first_line
 
 
 def play_recording(lines: JsonLines, decoder: Decoder, notes: Notes) -> Iterator[list[Event | Image]]:
@@ -50,14 +52,13 @@ def play_recording(lines: JsonLines, decoder: Decoder, notes: Notes) -> Iterator
     for number, line in lines.lines():
         try:
             message = _DECODER.decode(line)
-            payload = b64decode(message.payload) if message.encoding == "base64" else message.payload.encode()
+            payload, ts = _payload(message), _arrival(message)
         except (ValueError, msgspec.DecodeError, RecursionError) as error:
             notes.count("Lines left out", f"line {number}: {error}")
             continue
-        if isinstance(message.ts, datetime):
-            now = message.ts.replace(tzinfo=message.ts.tzinfo or UTC).timestamp()
-        else:
-            now = now + 1 if message.ts is None else in_seconds(message.ts)
+        if ts is None:
+            notes.count("Lines with no ts, taken as one second apart", f"line {number}")
+        now = now + 1 if ts is None else ts
         events = []
         for decoded in decoder.decode(message.topic, payload, now, message.retain):
             if isinstance(decoded, Rejected):
@@ -65,3 +66,18 @@ def play_recording(lines: JsonLines, decoder: Decoder, notes: Notes) -> Iterator
             elif not isinstance(decoded, Skipped):
                 events.append(decoded)
         yield events
+
+
+def _payload(message: _Message) -> bytes:
+    if not isinstance(message.payload, str):
+        return msgspec.json.encode(message.payload)
+    return b64decode(message.payload) if message.encoding == "base64" else message.payload.encode()
+
+
+def _arrival(message: _Message) -> float | None:
+    ts = message.tst if message.ts is None else message.ts
+    if not isinstance(ts, str):
+        return None if ts is None else in_seconds(ts)
+    # Mosquitto 2.0 puts a Z between the local time and its offset.
+    moment = datetime.fromisoformat(re.sub("Z(?=[-+])", "", ts))
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

@@ -83,7 +83,7 @@ class _Reader:
         if suffix == ".npy":
             from streamattn.replay.arrays import read_array  # `publish` otherwise has no need of numpy.
 
-            read_array(path, spool)
+            read_array(path, spool, notes)
             return spooled({label: label for label in spool.sizes()})
 
         file = TextFile(path, self._options)

@@ -50,7 +50,7 @@ class Table:
             raise UserError("it has no rows below its header.")
         self._clock = None
         if self.layout.time:
-            self._clock = Clock(self.layout.time[0], sample.times()[:200], self._every_time, options)
+            self._clock = Clock(" ".join(self.layout.time), sample.times()[:200], self._every_time, options)
         values = {name: sample.columns[name][:200] for name in self.layout.values}
         self._spelling = Spelling(values, self._every_cell, options.decimal, separator)
 
@@ -132,7 +132,10 @@ class Table:
     def _check_times(self, pending: int = 0) -> None:
         """A damaged row or two is left out. Many mean a spelling that we don't know."""
         if len(self._untimed) > (self._timed and 2 + (self._timed + pending) // 50):
-            raise UserError(f"{self._untimed[0]} can't be read as a time. Write it as 2026-03-14 09:20.")
+            raise UserError(
+                f"{self._untimed[0]} can't be read as a time. "
+                "Write it as 2026-03-14 09:20, or check the --separator."
+            )
 
     def _split(self, chunk: _Chunk) -> Iterator[tuple[Cells, list[int] | None]]:
         """Each stream's cells, and their places in the chunk unless they fill it."""

@@ -25,15 +25,21 @@ _DAY = 86_400
 _SERIAL_EPOCH = 25_569  # 1970-01-01, as spreadsheets count days
 _LAST_SECOND = 253_402_214_400  # in the year 9999
 
-_CLOCK = re.compile(r"(?<!\d)(\d\d?):(\d\d)(?::(\d\d)(?:[.,:](\d+))?)?(?: ?([ap])\.?m\b\.?)?", re.I)
+_CLOCK = re.compile(
+    r"(?<!\d)(?<!(?:GMT|UTC)[-+])(\d\d?)(?::|h(?=\d\d\b))(\d\d)(?::(\d\d)(?:[.,:](\d+))?)?"
+    r"(?:\s?([apAP])\.?\s?[mM]\b\.?)?"
+)
+_OFFSET = re.compile(r"(?:GMT|UTC) ?([-+])(0?\d|1[0-4]):?([0-5]\d)?(?![\d.])")
 _DOTTED_CLOCK = re.compile(r"(?<![^ ])([01]?\d|2[0-3])\.([0-5]\d)\.([0-5]\d)$")
 _SHORT_DATE = re.compile(r"(?<![\d.:])(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?![\d:]|\.\d)")
-_ISO_DATE = re.compile(r"(?<!\d)\d{4}([-/.]) ?\d\d?\1 ?\d\d?(?!\d)|^\d{8}T\d")
-_NAMED_MONTH = re.compile(r"\d\d?\.?[- /][^\W\d_]{3,9}\.?[- /]\d\d|[^\W\d_]{3,9}\.? \d\d?\w{0,2},? \d{4}")
+_ISO_DATE = re.compile(r"(?<!\d)\d{4}([-/.]) ?\d\d?\1 ?\d\d?(?!\d)|^\d{8}T\d|\d{4}年\d\d?月\d")
+_NAMED_MONTH = re.compile(
+    r"\d\d?\.?[- /][^\W\d_]{3,9}\.?[- /]\d\d|[^\W\d_]{3,9}\.? +\d\d?\w{0,2},? (?:[\d:]{5,8} )?\d{4}"
+)
 _COMPACT = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d{4}|\d{6})?")
 _PARTS = re.compile(r"\d{4}( \d\d?){2,5}")  # from columns of years, months, days and so on
 # What dateutil refuses or, with "GMT+1", reads with POSIX's reversed sign.
-_CLUTTER = re.compile(r"(?:GMT|UTC)(?=[-+]\d)|(?<= [-+]\d{4}) [A-Z]+$|\(.*\)$|\[.*\]$|@|_| - |Uhr")
+_CLUTTER = re.compile(r"(?:GMT|UTC)(?=[-+]\d)|(?<= [-+]\d{4}) [A-Z]+$|\(.*\)$|\[.*\]$|[@_年月日]| - |Uhr")
 _UNIT = re.compile(r"(?<![a-z])(ns|[uµ]s|micros|ms|millis|min|h(?![a-z:])|hours|s(?![a-z])|sec)", re.I)
 _UNIT_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "micros": 1e-6, "ms": 1e-3, "millis": 1e-3}
 _UNIT_SECONDS |= {"s": 1, "sec": 1, "min": 60, "h": 3_600, "hours": 3_600}
@@ -88,10 +94,11 @@ class Clock:
         self, heading: str, sample: Sequence[str], every_cell: Callable[[], Iterable[str]], options: Options
     ) -> None:
         self._every_cell = every_cell
-        self._options = options
+        self._dates = options.dates
+        self._zone = _zone_in(heading) if options.timezone is UTC else options.timezone
         self._midnight = lru_cache(4_096)(self._parse_day)
         self._scale = 1.0  # seconds in one unit, where times are numbers
-        self.zoned = False  # whether any time took its zone from the options
+        self.zoned = False  # whether any time took its zone from the options or the heading
         self.note: str | None = None
         self._read_one = self._choose_reader(heading, [cell.strip() for cell in sample])
 
@@ -100,7 +107,7 @@ class Clock:
         if self._read_one == self._from_text:
             with suppress(ValueError, TypeError):  # The usual case at C's speed: ISO 8601 throughout.
                 moments = list(map(datetime.fromisoformat, cells))
-                if moments[0].tzinfo or self._options.timezone is UTC:
+                if moments[0].tzinfo or self._zone is UTC:
                     epoch = _EPOCH.replace(tzinfo=moments[0].tzinfo and UTC)
                     return [(moment - epoch).total_seconds() for moment in moments]
         return list(map(self._read_one, cells))
@@ -173,10 +180,10 @@ class Clock:
     def _seconds(self, moment: datetime) -> float:
         if moment.tzinfo:
             return moment.timestamp()
-        if self._options.timezone is UTC:
+        if self._zone is UTC:
             return (moment - _EPOCH).total_seconds()
         self.zoned = True
-        return moment.replace(tzinfo=self._options.timezone).timestamp()
+        return moment.replace(tzinfo=self._zone).timestamp()
 
     def _parse_day(self, text: str) -> datetime | None:
         if text == "00:00":
@@ -202,7 +209,7 @@ class Clock:
     def _zone_named(self, name: str | None, offset: int | None) -> tzinfo | None:
         if offset is not None:
             return timezone(timedelta(seconds=offset))
-        if name and self._options.timezone is UTC:
+        if name and self._zone is UTC:
             raise UserError(
                 f"several time zones may be called {name}. Say which, as in --timezone Europe/Berlin."
             )
@@ -210,8 +217,8 @@ class Clock:
 
     @cached_property
     def _order(self) -> DateOrder:
-        if self._options.dates:
-            return self._options.dates
+        if self._dates:
+            return self._dates
         order, self.note = _only_order(self._short_dates())
         return order
 
@@ -221,6 +228,14 @@ class Clock:
             if match and match[0] != last:
                 last = match[0]
                 yield match
+
+
+def _zone_in(heading: str) -> tzinfo:
+    """Data loggers give the offset once, as in "Date Time, GMT-05:00"."""
+    if found := _OFFSET.search(heading):
+        sign, hours, minutes = found.groups("0")
+        return timezone(timedelta(hours=int(sign + hours), minutes=int(sign + minutes)))
+    return UTC
 
 
 def _ticks_a_second(count: float) -> int:

@@ -6,6 +6,12 @@ import pytest
 from streamattn.mistakes import UserError
 
 T0 = 1773480000.0  # 2026-03-14 09:20 UTC
+HISTORY = {
+    "entity_id": "sensor.attic",
+    "state": "4.5",
+    "attributes": {"unit_of_measurement": "°C"},
+    "last_changed": "2026-03-14T09:20:00+00:00",
+}
 
 
 def lines(*values):
@@ -25,6 +31,12 @@ def lines(*values):
         ),
         (lines({"value": 2, "ts": T0 + 1}, {"value": 1, "ts": T0}), {"data": [(T0, 1), (T0 + 1, 2)]}),
         (lines({"value": 1, "ts": "2026-03-14T09:20Z"}), {"data": [(T0, 1)]}),
+        (json.dumps([[T0, 4], [T0 + 60, 5.5]]), {"data": [(T0, 4), (T0 + 60, 5.5)]}),
+        (
+            lines([{"active": [1]}, {"active": [2]}], [{"active": [3]}]),
+            {"data": [(0, [1]), (1, [2]), (2, [3])]},
+        ),
+        (json.dumps([[HISTORY]]), {"sensor.attic": [(T0, 4.5)]}),
         (lines(4.5, None, 5), {"data": [(0, 4.5), (1, 5)]}),
         (lines({"temp": 4.5}), {"data/temp": [(0, 4.5)]}),
         (
@@ -42,6 +54,30 @@ def lines(*values):
 )
 def test_json(read, text, expected):
     assert read(text, "data.jsonl") == expected
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        {"time": [T0, T0 + 1], "temp": [4, 5]},
+        {"temp": {"1773480000000": 4, "1773480060000": 5}},
+        {"status": "success", "data": {"result": [{"values": [[T0, "4"]]}]}},
+    ],
+)
+def test_series_inside_one_object_are_refused(read, document):
+    with pytest.raises(UserError, match="an object for each step"):
+        read(json.dumps(document), "data.json")
+
+
+@pytest.mark.parametrize(
+    "tst", [int(T0), "2026-03-14T10:20:00.000000Z+0100", "2026-03-14T10:20:00.000000+0100"]
+)
+@pytest.mark.parametrize("payload", ['{"temp": 4.5}', {"temp": 4.5}])
+def test_mosquitto_subs_json_is_a_recording(replayed, tmp_path, tst, payload):
+    message = {"tst": tst, "topic": "attic", "qos": 0, "retain": 0, "payloadlen": 13, "payload": payload}
+    (tmp_path / "sub.jsonl").write_text(lines(message | {"retain": 1}, message))
+    (record,) = replayed(tmp_path / "sub.jsonl")
+    assert (record["stream"], record["ts"], record["value"]) == ("attic/temp", T0, 4.5)
 
 
 def test_a_bad_line_is_named_and_the_rest_are_read(read):

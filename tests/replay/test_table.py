@@ -181,6 +181,7 @@ def test_rows_without_times_are_numbered(read):
         (table("time,value", *ROWS), {"stream": "a/#"}, "can't"),
         (table("time,value", *ROWS), {"timezone": "Europe/Berln"}, "Did you mean 'Europe/Berlin'"),
         (table("time,value", *ROWS * 2_000).encode() + b"2026-03-14 09:23,\xfc\n", {}, "--encoding"),
+        (table("Temp", "20,5", "21", "21,2"), {}, "20,5 could be one number or two"),
         (bytes(range(256)), {}, "isn't text"),
     ],
     ids=lambda value: repr(value)[:30],
@@ -188,6 +189,11 @@ def test_rows_without_times_are_numbered(read):
 def test_mistakes_name_their_cause(read, text, flags, message):
     with pytest.raises(UserError, match=message):
         read(text, **flags)
+
+
+def test_spaces_may_separate_below_a_commented_header(read):
+    streams = read(table("# time temp hum", f"{T0}  4.5 60", f"{T0 + 1}  4.6 61"), separator=" ")
+    assert streams.column(1) == {"data/temp": [4.5, 4.6], "data/hum": [60, 61]}
 
 
 def test_each_stream_is_played_oldest_first_across_chunks(read):

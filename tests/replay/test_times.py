@@ -29,6 +29,11 @@ def times(cells, heading="time", **flags):
         "14-Mar-26 09:20:00",
         "Mar 14, 2026 @ 09:20:00.000",
         "Sat Mar 14 2026 10:20:00 GMT+0100 (Central European Standard Time)",
+        "Mar 14, 2026 9:20\N{NARROW NO-BREAK SPACE}AM",
+        "14/03/2026 9:20 a.\N{NO-BREAK SPACE}m.",
+        "14/03/2026 09h20",
+        "Sat Mar 14 09:20:00 2026",
+        "2026年3月14日 9:20",
         "20260314092000",
         "1773480000",
         "1773480000000",
@@ -54,6 +59,19 @@ def test_the_zone_applies_only_to_times_without_one():
     assert times(["2026-03-14 10:20", "2026-03-14 09:20Z"], timezone="Europe/Berlin") == [T0, T0]
     with pytest.raises(UserError, match="--timezone"):
         times(["2026-03-14 10:20 IST"])
+
+
+def test_any_space_may_come_before_am():
+    assert times(["3/14/2026 12:00\N{NARROW NO-BREAK SPACE}AM"]) == [T0 - 33_600]
+
+
+@pytest.mark.parametrize(
+    ("heading", "clock"),
+    [("Time (UTC+01:00)", "10:20"), ('"Date Time, GMT-03:30"', "05:50"), ("GMT+2", "11:20")],
+)
+def test_a_heading_gives_the_zone_unless_the_flag_does(read, heading, clock):
+    assert read(f"{heading},temp\n2026-03-14 {clock},4\n") == {"data": [(T0, 4)]}
+    assert read(f"{heading},temp\n2026-03-14 09:20,4\n", timezone="UTC") == {"data": [(T0, 4)]}
 
 
 def test_one_late_date_settles_day_and_month(read):
