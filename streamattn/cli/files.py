@@ -11,6 +11,8 @@ from typer import Argument, Context, Option
 
 from streamattn.cli.options import Broker, Config, Prefix, Seconds, Templates
 from streamattn.mistakes import UserError, printable
+from streamattn.replay.notes import counted
+from streamattn.replay.targets import Targets
 
 if TYPE_CHECKING:
     from streamattn.replay.options import Options
@@ -74,7 +76,7 @@ def replay(
     from streamattn.settings import load_settings
 
     settings, options = load_settings(config, templates=templates, prefix=prefix), _options(context)
-    targets = run.Targets(out, alerts, plot, state)
+    targets = Targets(out, alerts, plot, state)
     targets.check(files)
     sources = _read(files, options, settings)
     tables, notes = run.replay(sources, settings, targets, options.timezone)
@@ -137,7 +139,7 @@ def record(
     recorder = Recorder(filters, out, load_settings(config, broker=broker, prefix=prefix))
     with suppress(KeyboardInterrupt):
         asyncio.run(recorder.record(seconds, lambda: _tell([f"Recording to {out}. Ctrl-C stops."])))
-    print(printable(f"Recorded {recorder.messages:,} messages in {out}."))
+    print(printable(f"Recorded {counted(recorder.messages, 'message')} in {out}."))
 
 
 def _options(context: Context) -> "Options":

@@ -1,14 +1,14 @@
 """Commands on image files."""
 
 import json
-import sys
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from streamattn.mistakes import UserError, near_miss, printable, require_extra
+from streamattn.replay.progress import compile_notice
+from streamattn.replay.targets import Targets
 
 
 def identify(
@@ -27,16 +27,13 @@ def identify(
 ) -> None:
     """Find templates in an image."""
     require_extra("vision", "Identifying images")
-    if plot:
-        require_extra("plot", "--plot")
-        if plot.suffix.lower() not in (".png", ".svg", ".pdf") or plot.resolve() == image.resolve():
-            raise UserError(f"--plot needs a .png, .svg or .pdf file other than the image, not {plot}.")
-        if plot.resolve().parent == templates.resolve():
-            raise UserError(f"{plot} would be taken for a template. Put the plot in another folder.")
+    Targets(plot=plot).check([image])
+    if plot and plot.resolve().parent == templates.resolve():
+        raise UserError(f"{plot} would be taken for a template. Put the plot in another folder.")
     from streamattn.pipeline.images import Camera, read_image
 
     pixels = read_image(image)
-    with _compile_notice():
+    with compile_notice():
         identifier = Camera(templates).identifier
     assert identifier is not None, "a camera starts with templates"
     for name in attend or ():
@@ -80,10 +77,12 @@ def learn_templates(
     paths = image_files(scenes)
     if out.resolve() == scenes.resolve():
         raise UserError(f"--out would mix templates with the scenes in {scenes}. Choose another folder.")
+    if out.is_file():
+        raise UserError(f"{out} is a file. Give --out a folder for the templates.")
     if earlier := next(out.glob("template-*.png"), None):
         raise UserError(f"{earlier} exists. Rename or remove earlier templates, or choose another --out.")
     try:
-        with _compile_notice():
+        with compile_notice():
             learned = saim.learn_templates(map(read_image, paths), size, limit)
     except ValueError as error:
         raise UserError(f"Cannot learn from {scenes}: {error}") from error
@@ -94,9 +93,3 @@ def learn_templates(
         path = out / f"template-{number}.png"
         Image.fromarray(template.pixels).save(path)
         print(f"{printable(str(path))}: in {template.scenes} of {len(paths)} scenes")
-
-
-def _compile_notice() -> AbstractContextManager[None]:
-    from streamattn.pipeline.compiling import on_first_compile
-
-    return on_first_compile(lambda: print("Compiling for this machine, once...", file=sys.stderr))

@@ -11,6 +11,7 @@ import typer
 from streamattn.cli import options
 from streamattn.events import Command, Frames, Image, Readings, Rejected, Skipped
 from streamattn.mistakes import printable
+from streamattn.replay.notes import counted
 
 if TYPE_CHECKING:
     from streamattn.settings import Settings
@@ -47,18 +48,12 @@ def inspect(
 
 
 async def _listen(settings: "Settings", filters: list[str], seconds: float | None, report: "_Report") -> None:
-    import asyncio
+    from streamattn.replay.record import listen
 
-    from streamattn.client import Client
-    from streamattn.wire.topics import matches, merge_filters
-
-    async with Client(settings) as client, client.subscription(*merge_filters(filters)) as messages:
+    async with listen(settings, filters, seconds) as messages:
         typer.echo(printable(f"Listening to {', '.join(filters)}. Ctrl-C stops."), err=True)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                async for message in messages:
-                    if any(matches(topic_filter, message.topic.value) for topic_filter in filters):
-                        report.add(message.topic.value, message.payload, retained=message.retain)
+        async for message in messages:
+            report.add(message.topic.value, message.payload, retained=message.retain)
 
 
 class _Finding(NamedTuple):
@@ -134,11 +129,11 @@ class _Report:
         streams = {key[1] for key in self._counts if key[0] == "read"}
         rejected = sum(count for key, count in self._counts.items() if key[0] == "reject")
         yield ""
-        yield f"{_count(self._messages, 'message')}, {_count(len(streams), 'stream')}, {rejected} rejected."
+        yield f"{counted(self._messages, 'message')}, {counted(len(streams), 'stream')}, {rejected} rejected."
         if len(self._counts) == _LINES_KEPT:
             yield f"Only the first {_LINES_KEPT:,} findings were kept. Use a narrower filter."
         for key, detail in self._missing.items():
-            yield f"{key[-1]}: {_count(self._counts[key], 'message')}, {detail}"
+            yield f"{key[-1]}: {counted(self._counts[key], 'message')}, {detail}"
         for number, rule in self._unmatched:
             yield f"Rule {number} matched none of these topics: {', '.join(rule.table.topic)}"
 
@@ -157,7 +152,3 @@ def _print_findings(findings: list[_Finding]) -> None:
 
 def _print_line(verdict: str, text: str) -> None:
     typer.echo(f"  {typer.style(f'{verdict:8}', fg=_COLOURS.get(verdict))}{printable(text)}")
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -51,7 +51,8 @@ def decode_image(data: bytes, what: str = "The image") -> NDArray[np.uint8]:
         file.draft("L", None)
         picture = ImageOps.exif_transpose(file)
         if picture.mode == "I;16":  # Pillow's own conversion clips at 255.
-            return np.asarray(np.asarray(picture) >> 8, np.uint8)
+            levels = np.asarray(picture)  # Industrial cameras fill only the low 10 or 12 bits.
+            return np.asarray(levels >> (4 if levels.max() < 1 << 12 else 8), np.uint8)
         if picture.has_transparency_data:
             return _flatten(np.asarray(picture.convert("RGBA").convert("LA")))
         return np.asarray(picture.convert("L"))

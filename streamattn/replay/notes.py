@@ -36,5 +36,9 @@ class Notes:
         )
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def brief(text: str) -> str:
     return repr(text if len(text) <= 60 else f"{text[:57]}...")

@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 _LINE_SECONDS = 10
 
@@ -30,3 +30,11 @@ def progress(verb: str, total: int | None = None) -> Iterator[Callable[[int], No
             print(f"{verb}: {done:,} of {total:,}", file=sys.stderr)
 
     yield advance
+
+
+def compile_notice() -> AbstractContextManager[None]:
+    from streamattn.pipeline.compiling import on_first_compile  # `publish` has no need of numba.
+
+    return on_first_compile(
+        lambda: print("Compiling for this machine, which happens once...", file=sys.stderr)
+    )

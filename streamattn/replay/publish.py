@@ -20,6 +20,7 @@ import msgspec
 from streamattn.client import Client
 from streamattn.events import Command, Event, Frames, Image, Readings
 from streamattn.mistakes import UserError
+from streamattn.replay.notes import counted
 from streamattn.replay.progress import progress
 from streamattn.replay.sources import Source
 from streamattn.settings import Settings
@@ -58,7 +59,7 @@ async def publish_sources(sources: Sequence[Source], settings: Settings, rate: f
         raise UserError(publisher.verdict())
     names = list(publisher.sent_to)
     streams = names[0] if len(names) == 1 else f"{len(names):,} streams"
-    return f"Published {publisher.sent:,} messages to {streams}, and each was answered."
+    return f"Published {counted(publisher.sent, 'message')} to {streams}, and each was answered."
 
 
 class _Publisher:
@@ -169,7 +170,7 @@ class _Publisher:
     def verdict(self) -> str:
         stream = max(self.rejected, key=self.rejected.__getitem__)
         return (
-            f"The service rejected {sum(self.rejected.values()):,} of {self.sent:,} messages, "
+            f"The service rejected {sum(self.rejected.values()):,} of {counted(self.sent, 'message')}, "
             f"most of them for {stream}. Its log says why. If other data has that name, change --stream."
         )
 

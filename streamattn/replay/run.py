@@ -1,51 +1,19 @@
 """Plays files through the service's own core."""
 
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from datetime import tzinfo
 from math import inf
-from pathlib import Path
-from typing import NamedTuple
 
 from streamattn.events import Command, Event, Frames, Image, Output, Reply
-from streamattn.mistakes import UserError, require_extra
-from streamattn.pipeline.compiling import on_first_compile
+from streamattn.mistakes import UserError
 from streamattn.pipeline.offline import Offline
-from streamattn.replay.progress import progress
+from streamattn.replay.progress import compile_notice, progress
 from streamattn.replay.report import Report
 from streamattn.replay.sources import Source
-from streamattn.replay.writers import Sink, check_format, open_writer
+from streamattn.replay.targets import Targets
+from streamattn.replay.writers import Sink, open_writer
 from streamattn.settings import Settings
-
-_COMPILING = "Compiling the engine for this machine. This happens once."
-
-
-class Targets(NamedTuple):
-    out: Path | None = None
-    alerts: Path | None = None
-    plot: Path | None = None
-    state: Path | None = None
-
-    def check(self, inputs: Sequence[Path]) -> None:
-        """Before the work, so that a slip of the finger costs neither time nor a file."""
-        taken = {path.resolve() for path in inputs}
-        for path in filter(None, (self.out, self.alerts, self.plot)):
-            if path.resolve() in taken:
-                raise UserError(f"{path} is named twice, and would be overwritten. Choose another name.")
-            if not path.parent.is_dir():
-                raise UserError(f"There is no folder {path.parent} for {path.name}. Make it first.")
-            taken.add(path.resolve())
-        for path in filter(None, (self.out, self.alerts)):
-            check_format(path)
-        if self.state and self.state.is_file():
-            raise UserError(f"{self.state} is a file. Give --state the service's state folder, or a new one.")
-        if self.plot:
-            require_extra("plot", "--plot")
-            if self.plot.suffix.lower() not in (".png", ".svg", ".pdf"):
-                raise UserError(
-                    f"The name {self.plot} doesn't say what to draw. End it in .png, .svg or .pdf."
-                )
 
 
 def replay(
@@ -59,7 +27,7 @@ def replay(
 
         plot = Plot()
     with ExitStack() as stack:
-        stack.enter_context(on_first_compile(lambda: print(_COMPILING, file=sys.stderr)))
+        stack.enter_context(compile_notice())
         core = stack.enter_context(Offline(settings, targets.state))
         for path, alerts in ((targets.out, False), (targets.alerts, True)):
             if path:

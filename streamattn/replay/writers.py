@@ -10,7 +10,6 @@ from typing import IO, Any, Protocol
 import msgspec
 
 from streamattn.events import Alert, ErrorCells, Errors, Found, Objects, Output
-from streamattn.mistakes import UserError
 
 _encoder = msgspec.json.Encoder()
 _ERRORS = (
@@ -32,11 +31,6 @@ _ALERTS = ("stream", "time", "ts", "id", "state", "cause", "value", "expected", 
 class Sink(Protocol):
     def take(self, outputs: Sequence[Output]) -> None:
         """What one event gave."""
-
-
-def check_format(path: Path) -> None:
-    if path.suffix.lower() not in (".csv", ".jsonl", ".ndjson", ".json"):
-        raise UserError(f"The name {path} doesn't say what to write. End it in .jsonl or .csv.")
 
 
 @contextmanager

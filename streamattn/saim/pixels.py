@@ -28,13 +28,12 @@ def grey_levels(picture: ArrayLike, what: str) -> Floats:
         raise ValueError(f"{what} is {width}x{height}, more pixels than 1920x1080. Scale it down.")
     if array.dtype == bool:
         array = array * np.uint8(255)
-    if (
-        array.dtype != np.uint8
-        and not -_OVERSHOOT <= float(array.min()) <= float(array.max()) <= 255 + _OVERSHOOT
-    ):
-        raise ValueError(
-            f"{what} has values from {array.min():g} to {array.max():g}. Scale it to grey levels, 0 to 255."
-        )
+    if array.dtype != np.uint8:
+        low, high = float(array.min()), float(array.max())
+        # matplotlib and scikit-image give fractions, in which nothing would ever be found.
+        is_fractions = array.dtype.kind == "f" and 0 <= low < high <= 1
+        if is_fractions or not -_OVERSHOOT <= low <= high <= 255 + _OVERSHOOT:
+            raise ValueError(f"{what} has values from {low:g} to {high:g}. Put it on a scale of 0 to 255.")
     if array.ndim == 3:
         array = array[..., 0] if array.shape[2] == 1 else array[..., :3].astype(np.float32) @ _LUMA
     return np.array(array, np.float32, order="C")

@@ -42,6 +42,7 @@ def png_claiming(width, height):
 FORMS = {
     "grey": PNG,
     "16-bit": to_bytes(PAGE.astype(np.uint16) * 257),
+    "12 bits of 16": to_bytes(PAGE.astype(np.uint16) * 16),
     **{mode: saved(Pillow.fromarray(PAGE).convert(mode)) for mode in ("P", "LA", "RGB", "RGBA")},
     **{
         f"{mode} JPEG": saved(Pillow.fromarray(PAGE).convert(mode), "JPEG", quality=95)

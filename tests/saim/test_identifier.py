@@ -219,6 +219,7 @@ def test_unusable_templates_are_refused(templates, message):
         ({"image": np.zeros((0, 9))}, "shape"),
         ({"image": np.full((9, 9), np.nan)}, "nan"),
         ({"image": np.full((9, 9), 60_000, np.uint16)}, "0 to 255"),
+        ({"image": LETTERS["A"] / 255}, "scale of 0 to 255"),
         ({"limit": 0}, "limit"),
         ({"limit": 2.5}, "limit"),
         ({"attend": "Z"}, "named 'Z'"),
