@@ -28,6 +28,7 @@ is_time_heading = _one_of(
     r".*(?<!up)(?<!run)(?<!down)time(?!out).* .*(?<!up)date.* .*(zeit|datum|fecha|hora|heure|tijd|czas).* "
     r"(ts|t|tid|when|epoch|millis|seconds|elapsed)(_.*)? .*_(at|ts) last_(changed|updated)"
 )
+is_hour_heading = _one_of("hour hr stunde heure hora uur")
 is_value_heading = _one_of(r"(var_|measure_)?value(_double)? val reading payload wert messwert valeur valor")
 is_key_heading = _one_of(rf"(\w+_)?{_THING}(_?name|_?path)? (friendly_)?name key tags")
 is_sensor_id_heading = _one_of(rf"(\w+_)?{_THING}_?{_ID}")

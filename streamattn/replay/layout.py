@@ -13,6 +13,7 @@ from operator import ne
 from streamattn.mistakes import UserError, near_miss
 from streamattn.replay.header import Row, first_data_row, header_row, headings_of, mostly
 from streamattn.replay.headings import (
+    is_hour_heading,
     is_id_heading,
     is_key_heading,
     is_remark_heading,
@@ -32,6 +33,8 @@ _COLUMNS = 16_384  # as in a spreadsheet
 
 _INFLUX_OWN = {"", "result", "table", "_start", "_stop", "_time"}
 _NUMBERED_DAY = re.compile(r"\d{5}|\d{8}")  # a serial date, or 20260314
+_HOUR = re.compile(r"[01]?\d|2[0-4]")
+_HALF_DAY = re.compile("[AP]M", re.I)
 _CALENDAR = ("year", "month", "day", "hour", "minute", "second")
 
 
@@ -199,10 +202,14 @@ def _time_columns(columns: dict[str, list[str]]) -> list[str]:
     clock_only = [name for name in clocked if name not in dated and (name in named or dated)]
     if clock_only and not dated:
         dated = [name for name in named if mostly(_NUMBERED_DAY.fullmatch, columns[name])]
+    halves = [name for name, cells in columns.items() if clock_only and mostly(_HALF_DAY.fullmatch, cells)]
+    hours = [
+        name for name in columns if dated and is_hour_heading(name) and mostly(_HOUR.fullmatch, columns[name])
+    ]
     found = (
         best([name for name in dated if name in clocked])
         or best([name for name in epochs if name in named])
-        or best(dated) + best(clock_only)
+        or best(dated) + best(clock_only or hours) + halves[:1]
         or (parts if len(parts) >= 3 else [])
         or epochs[:1]
         or [name for name in named if name in counted][:1]

@@ -8,6 +8,7 @@ from typing import NamedTuple, cast
 from streamattn import limits
 from streamattn.events import Reading, Readings
 from streamattn.mistakes import UserError
+from streamattn.replay.headings import is_hour_heading
 from streamattn.replay.layout import SAMPLE_ROWS, Layout, find_layout
 from streamattn.replay.notes import Notes, brief
 from streamattn.replay.numbers import Cells, MixedUnits, Spelling, Unreadable, is_gap
@@ -27,6 +28,8 @@ class _Chunk(NamedTuple):
 
     def times(self) -> Sequence[str]:
         parts = [self.columns[name] for name in self.layout.time]
+        if len(parts) == 2 and is_hour_heading(self.layout.time[1]):
+            parts[1] = [f"{cell.strip()}:00" if cell.strip().isdecimal() else cell for cell in parts[1]]
         return parts[0] if len(parts) == 1 else list(map(" ".join, zip(*parts, strict=True)))
 
     def only(self, places: list[int]) -> "_Chunk":

@@ -27,7 +27,7 @@ _LAST_SECOND = 253_402_214_400  # in the year 9999
 
 _CLOCK = re.compile(
     r"(?<!\d)(?<!(?:GMT|UTC)[-+])(\d\d?)(?::|h(?=\d\d\b))(\d\d)(?::(\d\d)(?:[.,:](\d+))?)?"
-    r"(?:\s?([apAP])\.?\s?[mM]\b\.?)?"
+    r"(?:\s?([apAP])(?:\.?\s?[mM])?\b\.?)?"
 )
 _OFFSET = re.compile(r"(?:GMT|UTC) ?([-+])(0?\d|1[0-4]):?([0-5]\d)?(?![\d.])")
 _DOTTED_CLOCK = re.compile(r"(?<![^ ])([01]?\d|2[0-3])\.([0-5]\d)\.([0-5]\d)$")
@@ -36,7 +36,8 @@ _ISO_DATE = re.compile(r"(?<!\d)\d{4}([-/.]) ?\d\d?\1 ?\d\d?(?!\d)|^\d{8}T\d|\d{
 _NAMED_MONTH = re.compile(
     r"\d\d?\.?[- /][^\W\d_]{3,9}\.?[- /]\d\d|[^\W\d_]{3,9}\.? +\d\d?\w{0,2},? (?:[\d:]{5,8} )?\d{4}"
 )
-_COMPACT = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d{4}|\d{6})?")
+_COMPACT = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(([01]\d|2[0-4])([0-5]\d){0,2})?")
+_INTERVAL_END = re.compile(r"(?<= \d\d:\d\d)[-\N{EN DASH}]\d\d:\d\d$|(?<=:\d\d) [-\N{EN DASH}] .*\d:\d\d$")
 _PARTS = re.compile(r"\d{4}( \d\d?){2,5}")  # from columns of years, months, days and so on
 # What dateutil refuses or, with "GMT+1", reads with POSIX's reversed sign.
 _CLUTTER = re.compile(r"(?:GMT|UTC)(?=[-+]\d)|(?<= [-+]\d{4}) [A-Z]+$|\(.*\)$|\[.*\]$|[@_年月日]| - |Uhr")
@@ -100,10 +101,14 @@ class Clock:
         self._scale = 1.0  # seconds in one unit, where times are numbers
         self.zoned = False  # whether any time took its zone from the options or the heading
         self.note: str | None = None
+        # The end of 22:00-22:15 looks like an offset, but a zone has only two of those.
+        self._intervals = len({end[0] for cell in sample if (end := _INTERVAL_END.search(cell))}) > 2
         self._read_one = self._choose_reader(heading, [cell.strip() for cell in sample])
 
     def read(self, cells: Sequence[str]) -> Sequence[float | None]:
-        """None stands for a cell that holds no time."""
+        """None stands for a cell that holds no time. An interval counts at its start."""
+        if self._intervals:
+            cells = [_INTERVAL_END.sub("", cell) for cell in cells]
         if self._read_one == self._from_text:
             with suppress(ValueError, TypeError):  # The usual case at C's speed: ISO 8601 throughout.
                 moments = list(map(datetime.fromisoformat, cells))

@@ -74,6 +74,28 @@ def test_a_heading_gives_the_zone_unless_the_flag_does(read, heading, clock):
     assert read(f"{heading},temp\n2026-03-14 09:20,4\n", timezone="UTC") == {"data": [(T0, 4)]}
 
 
+@pytest.mark.parametrize(
+    ("heading", "spelling"),
+    [
+        ("Date,Time,AM/PM", "{0:%m/%d/%Y,%I:%M,%p}"),
+        ("Date,Time", "{0:%m/%d/%Y,%I:%M} {half}"),
+        ("Date,Hour", "{0:%d.%m.%Y},{0.hour}"),
+        ("MESS_DATUM", "{0:%Y%m%d%H}"),
+        ("Date,Time", "{0:%Y-%m-%d,%H:%M}-{1:%H:%M}"),
+        ("MTU", "{0:%d.%m.%Y %H:%M} - {1:%d.%m.%Y %H:%M}"),
+        ("Time", "{2:%Y-%m-%d %H:%M}-05:00"),
+    ],
+)
+def test_every_hour_of_a_day(read, heading, spelling):
+    hours = [datetime(2026, 3, 14, tzinfo=UTC) + timedelta(hours=n) for n in range(30)]
+    rows = [
+        spelling.format(at, at + timedelta(hours=1), at - timedelta(hours=5), half="ap"[at.hour // 12])
+        for at in hours
+    ]
+    text = f"{heading},load\n" + "".join(f"{row},4.5\n" for row in rows)
+    assert read(text) == {"data": [(at.timestamp(), 4.5) for at in hours]}
+
+
 def test_one_late_date_settles_day_and_month(read):
     rows = ["01/02/2026 00:00,1"] * 12_000
     for last, first in (("13/02/2026", datetime(2026, 2, 1)), ("01/13/2026", datetime(2026, 1, 2))):
