@@ -1,4 +1,4 @@
-"""The service through Mosquitto at QoS 1, beside a plain aiomqtt loop over river; then its start and its scale."""
+"""The service on Mosquitto at QoS 1, beside a plain aiomqtt loop over river; then its scale and its start."""
 
 import argparse
 import itertools
@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import workloads
-from harness import Mosquitto, Process, Service, Tap
+from harness import Mosquitto, Process, Service, Tap, wait_for
 from load import ERRORS, Cost, Message, disk_mb, latency_ms, readings, saturate
 
 SEED = 77
@@ -63,8 +63,8 @@ def beside_the_plain_loop() -> None:
             costs[name] = cost = median_cost(tap, process, source, 20_000)
             median, worst = latency_ms(tap, source, 20_000, rate=1_000)
         print(
-            f"{name}, single readings over 100 streams: {cost.cpu_us:.0f} us of CPU each, {cost.per_second:,.0f}/s; "
-            f"at 1,000/s p50 {median:.1f} ms, p99 {worst:.1f} ms"
+            f"{name}, single readings over 100 streams: {cost.cpu_us:.0f} us of CPU each, "
+            f"{cost.per_second:,.0f}/s; at 1,000/s p50 {median:.1f} ms, p99 {worst:.1f} ms"
         )
     print(f"  {costs['plain loop'].cpu_us / costs['streamattn'].cpu_us:.1f} times in CPU a message")
 
@@ -80,32 +80,32 @@ def beside_the_plain_loop() -> None:
                     ("streamattn/feedback/loop", {"name": f"code {code}", **command}) if command else None
                 )
                 tap.send(*(message or ("streamattn/frames/loop", frames[3 * code :] + frames[: 3 * code])))
-        while service.metric("attending") < 32:
-            time.sleep(0.1)
+        wait_for(lambda: service.metric("attending") == 32)
         rate = 100 * median_cost(tap, service, lists, 500, window=50).per_second
         print(f"The same with 32 codes attended, each with a notice a lap: {rate:,.0f} frames/s")
 
 
 def at_scale() -> None:
-    print("streams | CPU a reading | readings/s | memory | scrape | stop | restart | after a kill | disk")
+    print("streams | CPU a reading | readings/s | memory | scrape | recovery | stop | restart | disk")
     for streams in (1, 1_000, 10_000):
-        with bench(ours) as (tap, service):
-            source = readings(streams, SEED)
-            saturate(tap, service, source, max(20_000, 30 * streams))
-            cost = median_cost(tap, service, source, 30_000)
-            memory, scrape = service.memory_mb(), seconds(lambda: service.get("/metrics"))
-            service.kill()
-            recovery = seconds(lambda: (service.start(), saturate(tap, service, source, 1), drain(service)))
-            stop, restart = seconds(service.stop), seconds(service.start)
-            print(
-                f"{streams:,} | {cost.cpu_us:.0f} us | {cost.per_second:,.0f} | {memory:.0f} MB | {1e3 * scrape:.0f} ms | "
-                f"{stop:.1f} s | {restart:.1f} s | {recovery:.1f} s | {disk_mb(service.state):.1f} MB"
-            )
+        print(" | ".join(scale_row(streams)), flush=True)
 
 
-def drain(service: Service) -> None:
-    while service.metric("backlog_events"):
-        time.sleep(0.2)
+def scale_row(streams: int) -> list[str]:
+    with bench(ours) as (tap, service):
+
+        def recover() -> None:
+            service.start()
+            wait_for(lambda: time.sleep(0.2) or not service.metric("backlog_events"), 600)
+
+        source = readings(streams, SEED)
+        saturate(tap, service, source, 30_000)
+        cost = median_cost(tap, service, source, 20_000)
+        row = [f"{streams:,}", f"{cost.cpu_us:.0f} us", f"{cost.per_second:,.0f}"]
+        row += [f"{service.memory_mb():.0f} MB", f"{1e3 * seconds(lambda: service.get('/metrics')):.0f} ms"]
+        service.kill()
+        row += [f"{seconds(step):.1f} s" for step in (recover, service.stop, service.start)]
+        return [*row, f"{disk_mb(service.state):.1f} MB"]
 
 
 def starts() -> None:

@@ -9,6 +9,7 @@ import msgspec
 import workloads
 from load import readings
 
+from streamattn.pipeline.warm_up import warm_up
 from streamattn.settings import Settings
 from streamattn.store.journal import entry_of
 from streamattn.store.snapshots import Snapshot, pack, unpack
@@ -39,11 +40,11 @@ def kinds() -> dict[str, tuple[str, Iterable[object]]]:
 
 
 def report() -> None:
+    warm_up()
     print("stream | steps | memory | CPU a step | snapshot | to take it | to load it | journal a step")
     for label, (topic, items) in kinds().items():
         hub, decoder = Hub(Settings()), Decoder(prefix="streamattn/", rules=[])
         payloads, journal_bytes = [msgspec.json.encode(item) for item in items], 0
-        hub.handle(*decoder.decode(f"streamattn/{topic}/warm", payloads[0], 0.0))  # loads the kernels
         began = time.process_time()
         for step, payload in enumerate(payloads):
             (event,) = decoder.decode(f"streamattn/{topic}/s", payload, float(step))
@@ -55,11 +56,14 @@ def report() -> None:
         taken = time.process_time()
         hub.wake("s", unpack(stored).model)
         loaded, steps = time.process_time(), len(payloads)
-        print(
-            f"{label} | {steps:,} | {stream.nbytes / 1e3:,.0f} KB | {1e6 * (stepped - began) / steps:.0f} us | "
-            f"{len(stored) / 1e3:,.0f} KB | {1e3 * (taken - stepped):.1f} ms | {1e3 * (loaded - taken):.1f} ms | "
-            f"{journal_bytes / steps:.0f} B"
-        )
+        row = [
+            label,
+            f"{steps:,}",
+            f"{stream.nbytes / 1e3:,.0f} KB",
+            f"{1e6 * (stepped - began) / steps:.0f} us",
+        ]
+        row += [f"{len(stored) / 1e3:,.0f} KB", f"{1e3 * (taken - stepped):.1f} ms"]
+        print(*row, f"{1e3 * (loaded - taken):.1f} ms", f"{journal_bytes / steps:.0f} B", sep=" | ")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Kill the gateway, the workers and NATS servers under load, and compare with a single process.
 
-It runs Mosquitto, 3 NATS servers, a gateway and 2 workers on loopback, and ends by going from 2 workers to 1 and
-then 3. Exits non-zero if any errors message is lost or different.
+It runs Mosquitto, 3 NATS servers, a gateway and 2 workers on loopback, and ends by going from 2 workers to
+1 and then 3. Exits non-zero if any errors message is lost or different.
 """
 
 import argparse
@@ -92,7 +92,8 @@ def throughput(folder: Path, count: int, sent: list[list[Message]]) -> None:
                 1e6 * (each.cpu_seconds() - old) / total for each, old in zip(processes, before, strict=True)
             ]
     print(
-        f"{count} workers: {rate:,.0f} messages/s; CPU a message: gateway {gateway:.0f} us, workers {sum(workers):.0f} us"
+        f"{count} workers: {rate:,.0f} messages/s; "
+        f"CPU a message: gateway {gateway:.0f} us, workers {sum(workers):.0f} us"
     )
 
 

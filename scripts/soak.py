@@ -13,7 +13,7 @@ from load import ERRORS, Message, disk_mb, latency_ms, readings
 
 
 def mixed(seed: int) -> Iterator[Message]:
-    """Nine readings over 200 streams, then a random frame on one of 10, which never stops filling its model."""
+    """Nine readings over 200 streams, then a random frame on one of 10, whose models fill to their cap."""
     rng, sensors = random.Random(seed), readings(200, seed)
     for count in itertools.count():
         yield from itertools.islice(sensors, 9)
@@ -35,7 +35,8 @@ def main() -> None:
         for minute in range(1, options.minutes + 1):
             median, worst = latency_ms(tap, source, 60 * options.rate, options.rate)
             print(
-                f"minute {minute}: memory {service.memory_mb():.0f} MB (models {service.metric('model_bytes') / 1e6:.0f}), "
+                f"minute {minute}: memory {service.memory_mb():.0f} MB "
+                f"(models {service.metric('model_bytes') / 1e6:.0f}), "
                 f"disk {disk_mb(service.state):.1f} MB, p50 {median:.1f} ms, p99 {worst:.1f} ms",
                 flush=True,
             )

@@ -88,7 +88,7 @@ class Pipeline:
                 self._shelve(name, Snapshot(msgspec.msgpack.encode(stream.record), stream.model_bytes()))
 
     def write(self, snapshots: dict[str, Snapshot | None]) -> None:
-        """A stream goes before the one that feeds it, so that after a crash replaying the lower completes both."""
+        """A stream goes before the one that feeds it. After a crash, replaying the lower completes both."""
         waves: dict[int, dict[str, Snapshot | None]] = {}
         for name, snapshot in snapshots.items():
             waves.setdefault(len(self.hub.members(name)), {})[name] = snapshot

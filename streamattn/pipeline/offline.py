@@ -90,7 +90,7 @@ class Offline:
         ]
 
     def _withhold_incidents(self) -> None:
-        """Nobody on the broker heard of those that a file left open, so the service must still announce them."""
+        """Nobody on the broker heard of those that a file left open, so the service must announce them."""
         hub = self._pipeline.hub
         for name, record in hub.records.items():
             for cause, incident in list(record.incidents.items()):

@@ -94,3 +94,19 @@ def test_snapshots_alone_restore_the_models(service, tap, mosquitto, tmp_path):
         tap.send("streamattn/frames/s", LOOP[0])
         cells = tap.on("streamattn/errors/s", 2)[1]
     assert (cells["seq"], cells["surprise"]) == (200, 0)
+
+
+def test_state_of_format_1_opens_whole(mosquitto, tap, tmp_path):
+    """A killed service left this folder: three snapshots, and a later event for each in the journal."""
+    shutil.copytree(ROOT / "tests/store/format-1", tmp_path / "state")
+    with Service(tmp_path, mosquitto.url) as service:
+        wait_for(lambda: service.metric("backlog_events") == 0)
+        line, fridge, door = (ask(tap, f"control/{name}", op="status") for name in ("line", "fridge", "door"))
+        assert (line["steps"], line["taught"], line["muted"]) == (210, {"end": 1}, True)
+        assert (fridge["settings"], fridge["state"], door["steps"]) == ({"high": 30}, "ready", 41)
+        tap.send("streamattn/frames/line", LOOP)
+        tap.send("streamattn/readings/fridge", {"value": 20, "ts": 60_000, "seq": 1_000})
+        assert tap.on("streamattn/alerts/fridge", 1)[0]["expected"] == 25
+        cells = tap.on("streamattn/errors/line", 2)[-1][-1]
+        assert (cells["seq"], cells["surprise"], cells["attended"]) == (219, 0, LOOP[-1]["active"])
+        assert service.metric("snapshots_damaged_total") == 0
