@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from streamattn.saim import Identifier
     from streamattn.tpa import TPA
 
+__version__ = "0.1.0"
 __all__ = ["TPA", "Client", "Detector", "Identifier"]
 
 _HOMES = {"TPA": "tpa", "Client": "client", "Detector": "detect", "Identifier": "saim"}

@@ -1,6 +1,7 @@
 """Publish to a running service, command it and listen to it, from Python."""
 
 import asyncio
+import math
 import uuid
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -73,6 +74,9 @@ class Client:
         body = {"op": op, "id": uuid.uuid4().hex} | {
             key.removesuffix("_"): value for key, value in keys.items()
         }
+        for key, value in keys.items():
+            if isinstance(value, float) and not math.isfinite(value):  # JSON would turn it into null.
+                raise UserError(f"{key} must be a finite number, not {value}.")
         topic = f"{self.prefix}{'feedback' if op in _ATTENTION_OPS else 'control'}/{stream}"
         async with self.listen("replies", stream=stream) as replies:
             await self.send(topic, msgspec.json.encode(body, enc_hook=_plain))

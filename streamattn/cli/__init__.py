@@ -2,10 +2,11 @@
 
 import sys
 from io import TextIOWrapper
-from typing import cast
+from typing import Annotated, cast
 
 import typer
 
+import streamattn
 from streamattn.cli import commands, files, images, inspect, serving
 from streamattn.mistakes import UserError, printable
 
@@ -38,9 +39,27 @@ for command in (
     app.command()(command)
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"streamattn {streamattn.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 def main() -> None:
     cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")  # for names, in any locale
     try:
         app()
     except (UserError, OSError) as error:
-        sys.exit(f"streamattn: {printable(str(error))}")
+        message = str(error)
+        if isinstance(error, OSError) and error.filename:
+            message = f"Can't use {error.filename}: {error.strerror}. Check the path and its permissions."
+        sys.exit(f"streamattn: {printable(message)}")

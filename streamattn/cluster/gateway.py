@@ -15,7 +15,7 @@ from nats.aio.msg import Msg
 
 from streamattn.broker import Broker
 from streamattn.cluster.jetstream import JetStream
-from streamattn.cluster.ledger import Ledger
+from streamattn.cluster.ledger import CHECK_SECONDS, Ledger
 from streamattn.events import Command, Image, Rejected
 from streamattn.service.intake import Intake, filters_of
 from streamattn.service.lifecycle import Spawn, supervised, unless_stopped
@@ -91,6 +91,12 @@ class Gateway:
             (f"{self._jetstream.root}.images.{self._jetstream.partition_of(image.stream)}", data)
         )
 
+    async def keep_checking(self) -> None:
+        """An idle gateway writes nothing, and would never find that it was replaced."""
+        while True:
+            await asyncio.sleep(CHECK_SECONDS)
+            await self._ledger.check()
+
     async def forward_images(self) -> None:
         """Pixels go by plain NATS: at most once, and never stored."""
         while True:
@@ -118,10 +124,13 @@ async def run_gateway(settings: Settings, only: list[str], stop: asyncio.Event) 
             await intake.prove_listening()
             await probe.respond(str(time.time() - intake.listening_since).encode())
 
-        await jetstream.nats.subscribe(f"{jetstream.root}.listening.{gateway.name}", cb=answer)
+        await jetstream.nats.subscribe(
+            f"{jetstream.root}.listening.{jetstream.name(gateway.name)}", cb=answer
+        )
         monitor.gauge("broker_connected", "1 while subscribed.", intake.subscribed.is_set)
         web.obstacles = lambda: intake.obstacles() + jetstream.obstacles() + monitor.obstacles()
         spawn(gateway.forward_images())
+        spawn(gateway.keep_checking())
         receiving = spawn(intake.run(settings.client_id or jetstream.client_id(gateway.name)))
         await stop.wait()
         await intake.stop(receiving)

@@ -90,6 +90,8 @@ class JetStream:
             try:
                 return await call()
             except nats.errors.Error as error:
+                if self.nats.is_closed:  # nats-py gives up for good after most of a server's refusals.
+                    raise UserError(f"NATS closed the connection ({self.nats.last_error}).") from None
                 raise OSError(str(error)) from None
 
         return await self._monitor.persist(attempt)

@@ -7,6 +7,7 @@ number on, so the earlier owner's next write fails, however long it was paused o
 import asyncio
 import secrets
 from contextlib import aclosing
+from functools import partial
 
 from nats.js.api import Header
 from nats.js.errors import APIError, NotFoundError
@@ -14,6 +15,7 @@ from nats.js.errors import APIError, NotFoundError
 from streamattn.cluster.jetstream import JetStream
 from streamattn.mistakes import UserError
 
+CHECK_SECONDS = 2  # how often an owner should ask whether it still is
 _WRONG_SEQUENCE = 10071
 _OWNER = "index.owner"
 
@@ -73,3 +75,10 @@ class Ledger:
 
         async with self._turn:
             await self._jetstream.retry(write)
+
+    async def delete(self, *keys: str) -> None:
+        await self.check()  # JetStream can't make a purge conditional.
+        for key in keys:
+            await self._jetstream.retry(
+                partial(self._jetstream.api.purge_stream, self._name, subject=f"{self._name}.{key}")
+            )

@@ -16,7 +16,7 @@ from nats.aio.msg import Msg
 
 from streamattn.broker import Broker
 from streamattn.cluster.jetstream import Batch, JetStream
-from streamattn.cluster.ledger import Ledger
+from streamattn.cluster.ledger import CHECK_SECONDS, Ledger
 from streamattn.cluster.shelf import LedgerShelf
 from streamattn.events import Command, Event, Image
 from streamattn.mistakes import UserError
@@ -26,14 +26,13 @@ from streamattn.service.lifecycle import Spawn, supervised, unless_stopped
 from streamattn.service.lookout import Lookout
 from streamattn.service.monitor import Monitor
 from streamattn.service.web import Web
-from streamattn.service.worker import Worker
+from streamattn.service.worker import Ears, Worker
 from streamattn.settings import Settings
 from streamattn.store.journal import Entry, decode_event, entry_of
 
 _ENTRY_BITS = 20  # An event's position is its message's sequence number, then its index there.
 _TICKS_A_BATCH = 500
 _PROBE_SECONDS = 3
-_PROGRESS_SECONDS = 2
 
 
 class _Progress(msgspec.Struct):
@@ -74,7 +73,7 @@ class Partitions:
         self._worker = Worker(self._settings, shelf, lookout, monitor, status_topic)
         return self._worker
 
-    async def run(self, client_id: str, spawn: Spawn, stop: asyncio.Event) -> None:
+    async def run(self, ears: Ears, client_id: str, spawn: Spawn, stop: asyncio.Event) -> None:
         async def offer(message: Msg) -> None:
             self._worker.lookout.offer(msgspec.msgpack.decode(message.data, type=Image))
 
@@ -90,7 +89,7 @@ class Partitions:
             for task in tasks:
                 task.cancel()
 
-        await self._worker.run(self, _Gateways(self._jetstream), client_id, spawn, stop_reading())
+        await self._worker.run(self, ears, client_id, spawn, stop_reading())
 
     async def append(self, events: list[Event]) -> None:
         async with self._appending:  # Numbers must reach each partition in order.
@@ -143,7 +142,7 @@ class Partitions:
 
     async def _keep_reporting(self) -> None:
         while True:
-            await asyncio.sleep(_PROGRESS_SECONDS)
+            await asyncio.sleep(CHECK_SECONDS)
             await self._report(set())
             await asyncio.gather(*(ledger.check() for ledger in self._ledgers.values()))
 
@@ -165,8 +164,8 @@ class Partitions:
 class _Gateways:
     """The Worker's Ears: silence counts only while every gateway that has a ledger is listening."""
 
-    def __init__(self, jetstream: JetStream) -> None:
-        self._jetstream = jetstream
+    def __init__(self, jetstream: JetStream, monitor: Monitor) -> None:
+        self._jetstream, self._monitor = jetstream, monitor
         self.listening_since = time.time()
 
     async def ready(self) -> None:
@@ -179,11 +178,18 @@ class _Gateways:
 
     async def _seconds_listening(self) -> float:
         root, connection = self._jetstream.root, self._jetstream.nats
+        name = "NATS"
         try:
-            names = [name.removeprefix(f"{root}-") for name in await self._jetstream.stream_names()]
-            subjects = [f"{root}.listening.{name}" for name in names if name.startswith("gateway-")]
-            answers = [await connection.request(subject, timeout=_PROBE_SECONDS) for subject in subjects]
+            answers = []
+            for name in await self._jetstream.stream_names():
+                if name.startswith(f"{root}-gateway-"):
+                    answers.append(
+                        await connection.request(f"{root}.listening.{name}", timeout=_PROBE_SECONDS)
+                    )
         except nats.errors.Error:
+            self._monitor.warn(
+                "gateway", "A gateway doesn't answer, so silence raises no alerts.", ledger=name
+            )
             return 0
         return min((float(answer.data) for answer in answers), default=0)
 
@@ -213,6 +219,8 @@ async def run_worker(settings: Settings, partition: str, stop: asyncio.Event) ->
                 web.records = worker.hub.records
                 web.obstacles = lambda: worker.obstacles() + jetstream.obstacles() + monitor.obstacles()
                 async with supervised(web) as spawn:
-                    await partitions.run(jetstream.client_id(f"worker {index}"), spawn, stop)
+                    await partitions.run(
+                        _Gateways(jetstream, monitor), jetstream.client_id(f"worker {index}"), spawn, stop
+                    )
         finally:
             await jetstream.close()

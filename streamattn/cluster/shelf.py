@@ -18,7 +18,7 @@ _CHUNK_BYTES = 512 << 10  # within NATS's default max_payload
 
 class _Front(msgspec.Struct):
     name: str
-    record: bytes | None  # None once deleted
+    record: bytes
     slot: int
     chunks: int
 
@@ -32,7 +32,7 @@ class LedgerShelf:
         self._loop = asyncio.get_running_loop()
 
     def records(self, on_damage: Callable[[str, str], None]) -> Iterator[tuple[str, bytes]]:
-        return ((name, front.record) for name, front in self._fronts.items() if front.record)
+        return ((name, front.record) for name, front in self._fronts.items())
 
     def read(self, name: str) -> Snapshot:
         async def fetch() -> bytes:
@@ -42,14 +42,18 @@ class LedgerShelf:
         return unpack(asyncio.run_coroutine_threadsafe(fetch(), self._loop).result())
 
     def write(self, snapshots: Mapping[str, Snapshot | None]) -> None:
-        shares: dict[int, list[tuple[str, bytes | None, bytes]]] = {}
+        shares: dict[int, list[tuple[str, Snapshot | None]]] = {}
         for name, snapshot in snapshots.items():
-            record, data = (snapshot.record, pack(name, snapshot)) if snapshot else (None, b"")
-            shares.setdefault(self._jetstream.partition_of(name), []).append((name, record, data))
+            packed = snapshot and Snapshot(snapshot.record, pack(name, snapshot))
+            shares.setdefault(self._jetstream.partition_of(name), []).append((name, packed))
 
         async def store_share(partition: int) -> None:
-            for packed in shares[partition]:
-                await self._store(self._ledgers[partition], *packed)
+            ledger = self._ledgers[partition]
+            for name, packed in shares[partition]:
+                if packed:
+                    await self._store(ledger, name, *packed)
+                elif self._fronts.pop(name, None):
+                    await ledger.delete(f"index.{key(name)}", f"chunk.{key(name)}.>")
 
         async def store_all() -> None:
             await asyncio.gather(*map(store_share, shares))
@@ -59,7 +63,7 @@ class LedgerShelf:
     def set_aside(self, name: str) -> None:
         self._fronts[name].slot += 2  # A new pair of slots leaves the damaged chunks where they are.
 
-    async def _store(self, ledger: Ledger, name: str, record: bytes | None, data: bytes) -> None:
+    async def _store(self, ledger: Ledger, name: str, record: bytes, data: bytes) -> None:
         starts = range(0, len(data), _CHUNK_BYTES)
         front = _Front(name, record, self._fronts[name].slot ^ 1 if name in self._fronts else 0, len(starts))
         for index, start in enumerate(starts):

@@ -1,5 +1,6 @@
 """A Hub with a Shelf behind it: streams wake when needed, and are parked to keep within a budget."""
 
+import threading
 from collections import OrderedDict
 from collections.abc import Callable
 
@@ -26,6 +27,7 @@ class Pipeline:
         self.unsaved_bytes = 0
         self.awake_bytes = self._newcomers = 0
         self._on_damage = on_damage
+        self._writing = threading.Lock()
         self._budget_bytes = settings.memory_mb << 20
         self._lane_bytes = OrderedDict[str, int]()  # least recently used first
 
@@ -92,8 +94,9 @@ class Pipeline:
         waves: dict[int, dict[str, Snapshot | None]] = {}
         for name, snapshot in snapshots.items():
             waves.setdefault(len(self.hub.members(name)), {})[name] = snapshot
-        for size in sorted(waves):
-            self.shelf.write(waves[size])
+        with self._writing:  # A caller that was cancelled leaves its thread at work.
+            for size in sorted(waves):
+                self.shelf.write(waves[size])
 
     def saved(self, written: dict[str, Snapshot | None]) -> None:
         for name, snapshot in written.items():

@@ -14,7 +14,6 @@ import aiomqtt
 from aiomqtt.exceptions import MqttConnectError
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
-from paho.mqtt.reasoncodes import ReasonCode
 
 from streamattn.broker import Broker
 from streamattn.service import packets
@@ -30,6 +29,7 @@ _INBOX_BYTES = 32 << 20
 _ANSWER_SECONDS = 5
 _MAX_RETRY_SECONDS = 10
 _UNSUPPORTED_VERSION = 132
+_REFUSALS = {135: "not authorized", 144: "invalid topic", 149: "too large", 151: "over quota"}
 
 
 class RefusedError(aiomqtt.MqttError):
@@ -45,7 +45,7 @@ class Link:
         """The link that has no will is the one that receives, and the broker keeps its session."""
         self.v5 = v5
         self.session_present = False
-        self.window = _WINDOW
+        self.window, self.largest_packet = _WINDOW, 1 << 28
         self.on_confirm: Callable[[int, str | None], None] = lambda packet_id, refusal: None
         self._loop = asyncio.get_running_loop()
         self.ended: asyncio.Future[str] = self._loop.create_future()
@@ -147,6 +147,7 @@ class Link:
     def _on_connect(self, paho: Any, userdata: Any, flags: Any, code: Any, properties: Any) -> None:
         self.session_present = flags.session_present
         self.window = min(_WINDOW, getattr(properties, "ReceiveMaximum", _WINDOW))
+        self.largest_packet = getattr(properties, "MaximumPacketSize", self.largest_packet)
         # paho has read exactly up to the end of the CONNACK, so the next byte begins a packet.
         self._shunt = paho._sock = Shunt(paho.socket(), self._on_packet, paho.loop_read, self._end)
         paho.on_socket_register_write = paho.on_socket_unregister_write = None
@@ -159,9 +160,7 @@ class Link:
     def _on_packet(self, first: int, body: bytes) -> None:
         if first >> 4 == packets.PUBACK:
             packet_id, code = packets.read_puback(body)
-            self.on_confirm(
-                packet_id, str(ReasonCode(PacketTypes.PUBACK, identifier=code)) if code >= 128 else None
-            )
+            self.on_confirm(packet_id, _REFUSALS.get(code, f"reason code {code}") if code >= 128 else None)
             return
         self._inbox.append(packets.read_publish(first, body, self.v5))
         self._inbox_bytes += len(body)
@@ -187,7 +186,7 @@ async def stay_connected(
     fall_back, may_fall_back = False, settings.protocol == "auto"
     while True:
         link = Link(broker, client_id, settings.protocol != "3.1.1" and not fall_back, will)
-        opened = None
+        opened, dropped = None, False
         try:
             await link.open()
             opened = time.monotonic()
@@ -200,6 +199,7 @@ async def stay_connected(
                 return
             raise aiomqtt.MqttError(link.ended.result())
         except aiomqtt.MqttError as error:
+            dropped = link.ended.done()
             fall_back = may_fall_back and link.v5 and isinstance(error, _UnansweredError)
             if not fall_back:
                 monitor.warn(
@@ -207,11 +207,12 @@ async def stay_connected(
                 )
         finally:
             link.close()
-        if opened is not None:
+        if opened is not None and dropped:
             brief = time.monotonic() - opened < 2 * _MAX_RETRY_SECONDS
-            delay, short_lives = (delay, short_lives + link.ended.done()) if brief else (0.1, 0)
+            # It was reachable, so try again soon; but not so soon that two instances fight flat out.
+            delay, short_lives = (min(delay, 1), short_lives + 1) if brief else (0.1, 0)
             if short_lives == 3:
-                cause = "The connection keeps ending. Does another instance use the same client id?"
+                cause = "The connection keeps ending. Another instance may use the same client id."
                 monitor.warn("flapping", cause, client_id=client_id)
         if not fall_back:
             await asyncio.sleep(delay)

@@ -12,6 +12,7 @@ from streamattn.settings import Settings
 
 _MAX_MESSAGES = 2_000
 _MAX_BYTES = 32 << 20
+_HEADER_BYTES = 10
 _MAX_DISCONNECTS = 5  # in a row over one message, before we take them for its refusal
 
 _Message = tuple[int, str, bytes]  # serial number, topic and payload
@@ -65,8 +66,8 @@ class Outbox:
             try:
                 self._send()
                 await asyncio.wait([link.ended, self._closing], return_when=asyncio.FIRST_COMPLETED)
-                link.send(self._status_topic, b"offline", retain=True)  # A goodbye cancels the will.
             finally:
+                link.send(self._status_topic, b"offline", retain=True)  # A goodbye cancels the will.
                 greeting.cancel()
                 self._link, link.on_confirm = None, lambda packet_id, refusal: None
                 self._take_back()
@@ -83,7 +84,11 @@ class Outbox:
             window = 1 if self._disconnects else link.window
             while self._waiting and len(self._in_flight) < window:
                 message = self._waiting.popleft()
-                self._in_flight[link.send(message[1], message[2])] = message
+                _, topic, payload = message
+                if len(topic.encode()) + len(payload) + _HEADER_BYTES > link.largest_packet:
+                    self._finish(message, f"it takes packets of at most {link.largest_packet} bytes")
+                else:
+                    self._in_flight[link.send(topic, payload)] = message
 
     def _confirm(self, packet_id: int, refusal: str | None) -> None:
         message = self._in_flight.pop(packet_id, None)

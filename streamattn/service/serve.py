@@ -1,7 +1,7 @@
 """`streamattn serve`: an Intake and a Worker, joined by a journal on this machine."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import TypeVar
@@ -49,7 +49,7 @@ class Service:
         )
 
     async def run(self, spawn: Spawn, stop: asyncio.Event) -> None:
-        receiving = spawn(self._recover_and_receive(list(self._journal.tail())))
+        receiving = spawn(self._recover_and_receive(self._journal.tail()))
 
         async def stop_receiving() -> None:
             await stop.wait()
@@ -81,12 +81,10 @@ class Service:
     def offer(self, image: Image) -> None:
         self.worker.lookout.offer(image)
 
-    async def _recover_and_receive(self, tail: list[tuple[int, list[Entry]]]) -> None:
+    async def _recover_and_receive(self, tail: Iterator[tuple[int, list[Entry]]]) -> None:
         stepper, published = self._stepper, self._journal.confirmed
-        tail.reverse()
-        while tail:
+        for first, entries in tail:
             await stepper.until(lambda: not stepper.full)
-            first, entries = tail.pop()
             stepper.add(entries, first, first, published)
         await self.intake.run(self._client_id)
 

@@ -27,7 +27,7 @@ class Stepper:
         self._settings, self._pipeline, self._outbox, self._monitor = settings, pipeline, outbox, monitor
         self.confirmed = 0  # the broker has the outputs of every event up to this serial number
         self.backlog = 0
-        self._backlog_bytes = self._journalled_bytes = self._head = 0
+        self._backlog_bytes = self._journalled_bytes = self._trimmed_at = self._head = 0
         self._queues: dict[str, deque[tuple[int, int, bytes, bool]]] = {}
         self._turns: deque[str] = deque()
         self._tails: dict[
@@ -36,8 +36,12 @@ class Stepper:
         self._work, self._stepped, self._save_now, self._saved = (asyncio.Event() for _ in range(4))
 
     @property
+    def fullness(self) -> float:
+        return max(self.backlog / _BACKLOG_EVENTS, self._backlog_bytes / _BACKLOG_BYTES)
+
+    @property
     def full(self) -> bool:
-        return self.backlog >= _BACKLOG_EVENTS or self._backlog_bytes >= _BACKLOG_BYTES
+        return self.fullness >= 1
 
     def add(self, entries: list[Entry], serial: int, position: int, published: int) -> None:
         """Queue one commit's entries, whose serial numbers and positions count up from those given.
@@ -108,7 +112,11 @@ class Stepper:
             await asyncio.sleep(0)
         snapshots = dict(pipeline.unsaved)
         stepped = min((queue[0][0] - 1 for queue in self._queues.values()), default=self._head)
-        saved = min((serial - 1 for serial, _ in self._tails.values()), default=self._head) if overdue else 0
+        saved = min((serial - 1 for serial, _ in self._tails.values()), default=self._head)
+        # Each trim writes all the marks again, so wait until it is worth that.
+        trimming = overdue and (
+            not self._tails or self._journalled_bytes - self._trimmed_at > _TAIL_BYTES / 4
+        )
         # A snapshot ends the replay of its events, so their outputs must be safe first.
         await self._outbox.flushed()
         self.confirmed = max(self.confirmed, stepped)
@@ -116,7 +124,8 @@ class Stepper:
             await self._monitor.persist(lambda: asyncio.to_thread(pipeline.write, snapshots))
             pipeline.saved(snapshots)
         self._saved.set()
-        if overdue:
+        if trimming:
+            self._trimmed_at = self._journalled_bytes
             await trim(saved)
         return more
 

@@ -19,6 +19,7 @@ from streamattn.settings import Settings
 from streamattn.store.snapshots import Shelf
 
 _TICK_SECONDS = 0.5
+_BEHIND_FULLNESS = 0.05
 _DRAIN_SECONDS = 3
 _SAVE_SECONDS = 4
 
@@ -103,6 +104,8 @@ class Worker:
         while True:
             await asyncio.sleep(_TICK_SECONDS)
             now = time.time()
+            if self.stepper.fullness > _BEHIND_FULLNESS:  # A sensor's message may be queued behind the flood.
+                ears.listening_since = max(ears.listening_since, now)
             if ears.listening_since < now and self.hub.anything_due(now, ears.listening_since):
                 await ears.prove_listening()
                 if ears.listening_since < now and (ticks := self.hub.due(now, ears.listening_since)):

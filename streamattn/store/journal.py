@@ -58,12 +58,12 @@ class Journal:
             raise self._explain(error) from None
 
     def tail(self) -> Iterator[tuple[int, list[Entry]]]:
-        """Each commit's first position and entries."""
+        """Each commit's first position and entries, as they are now. They are unpacked one at a time."""
         try:
-            for head, events in self._db.execute("SELECT head, events FROM commits ORDER BY id"):
-                entries = msgspec.msgpack.decode(events, type=list[Entry])
-                yield head - len(entries) + 1, entries
-        except (sqlite3.Error, msgspec.DecodeError) as error:
+            return self._unpack(
+                self._db.execute("SELECT head, events FROM commits ORDER BY id DESC").fetchall()
+            )
+        except sqlite3.Error as error:
             raise self._explain(error) from None
 
     def append(self, entries: list[Entry], marks: Marks, confirmed: int) -> int:
@@ -83,6 +83,15 @@ class Journal:
 
     def close(self) -> None:
         self._db.close()
+
+    def _unpack(self, newest_first: list[tuple[int, bytes]]) -> Iterator[tuple[int, list[Entry]]]:
+        while newest_first:
+            head, events = newest_first.pop()
+            try:
+                entries = msgspec.msgpack.decode(events, type=list[Entry])
+            except msgspec.DecodeError as error:
+                raise self._explain(error) from None
+            yield head - len(entries) + 1, entries
 
     def _write(self, statement: str, values: tuple[object, ...]) -> None:
         try:

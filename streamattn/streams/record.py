@@ -28,7 +28,7 @@ class Record(Struct):
     position: int = 0  # in the journal, of the last event applied
     kind: Kind | None = None  # None until the first data
     words: bool = False  # its readings are state words
-    varied: bool = False  # it has sent more than one word
+    changes: int = 0  # from one word to another
     strays: int = 0  # numbers in a row on a stream of words
     source: str | None = None
     steps: int = 0
@@ -46,7 +46,6 @@ class Record(Struct):
     lesson: Lesson | None = None
 
     # The latest step, for status and metrics.
-    ts: float | None = None
     value: float | str | None = None
     expected: float | str | None = None
     surprise: float = 0.0

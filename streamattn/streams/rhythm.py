@@ -11,6 +11,7 @@ from msgspec import Struct
 _PATIENCE_GAPS = 3.5
 _MIN_PATIENCE_SECONDS = 10.0
 _EVIDENCE_GAPS = 10
+_STEADY_GAPS = 30
 _MEMORY_GAPS = 50
 _HABIT_OUTAGES = 3
 _ECHO_SECONDS = 2.0
@@ -19,6 +20,7 @@ _ECHO_SECONDS = 2.0
 class Rhythm(Struct):
     last: float | None = None  # when the stream was last heard
     gap: float = 0.0  # the gap that ended then
+    beats: tuple[float, float] = (0.0, 0.0)  # the last two gaps that were longer than an echo's
     heard_seconds: float = 0.0
     longest: float = 0.0  # in this block of time and the one before
     block_longest: float = 0.0
@@ -30,8 +32,11 @@ class Rhythm(Struct):
         """`outage` says that this message ends a silence that was reported."""
         gap = 0.0 if self.last is None else now - self.last
         previous_end, self.last, self.gap = self.last, now, gap
+        if gap > _ECHO_SECONDS:
+            self.beats = (self.beats[1], gap)
         if outage:
             gap = self._habitual(previous_end, now, gap)
+            self.heard_seconds += _EVIDENCE_GAPS * gap  # A habit is its own evidence.
         elif gap > self.patience:
             return  # Nobody was listening, so this says nothing of the sensor.
         if gap <= 0:
@@ -40,8 +45,12 @@ class Rhythm(Struct):
         self.block_seconds += gap
         if gap > self.block_longest:
             self.block_longest = gap
-            self.longest = max(self.longest, gap)
-        if self.block_seconds > _MEMORY_GAPS * self.longest:
+        if gap > self.longest:
+            self.longest, self.block_longest, self.block_seconds = gap, 0.0, 0.0
+        elif self.patience == math.inf and self.block_seconds > _STEADY_GAPS * self.block_longest > 0:
+            # It has been steady since one long wait at its start, such as that after a trial message.
+            self.longest, self.heard_seconds = self.block_longest, self.block_seconds
+        elif self.block_seconds > _MEMORY_GAPS * self.longest:
             self.longest, self.block_longest, self.block_seconds = self.block_longest, 0.0, 0.0
         patience = _PATIENCE_GAPS * self.longest
         if self.heard_seconds < _EVIDENCE_GAPS * self.longest or self.heard_seconds < 1:
@@ -54,12 +63,9 @@ class Rhythm(Struct):
 
         After an untimely one, a burst is the broker's queue emptying, and each message counts.
         """
-        return (
-            self.last is not None
-            and self.longest > 5 * _ECHO_SECONDS
-            and now - self.last < min(_ECHO_SECONDS, self.gap / 20)
-            and _ECHO_SECONDS < self.gap < 1.5 * self.longest
-        )
+        earlier, latest = self.beats
+        timely = self.gap == latest and 5 * _ECHO_SECONDS < latest < 1.5 * earlier
+        return timely and self.last is not None and now - self.last < min(_ECHO_SECONDS, latest / 20)
 
     def _habitual(self, start: float | None, end: float, length: float) -> float:
         """The gap to learn from an outage: none, unless outages are this stream's way, as at night."""

@@ -1,9 +1,8 @@
-"""One stream: the checks that need memory, then its detector, then its outputs."""
+"""One stream: what it admits goes to its detector, whose verdicts become outputs."""
 
 import math
-import zlib
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -15,27 +14,19 @@ from streamattn.events import (
     Errors,
     Frame,
     Frames,
-    Gap,
     Hints,
     Objects,
     Output,
     Reading,
     ReadingErrorCells,
     Readings,
-    Rejected,
     Sighting,
 )
 from streamattn.mistakes import duration
 from streamattn.settings import Settings
-from streamattn.streams import incidents, scenes
+from streamattn.streams import admission, incidents, scenes
+from streamattn.streams.admission import Item
 from streamattn.streams.record import Kind, Record
-
-DEFAULT_SIZE = 256
-_STRAYS = 3
-_RESEND_WINDOW_BYTES = 8 * 512  # fingerprints of the latest items
-
-Item = TypeVar("Item", Frame, Reading)
-_pack = msgspec.msgpack.Encoder().encode
 
 
 class _Model(msgspec.Struct):
@@ -59,7 +50,8 @@ class Stream:
                 )
 
     def model_bytes(self) -> bytes:
-        return _pack(_Model(self.watcher.to_bytes() if self.watcher else None, bytes(self.fingerprints)))
+        watcher = self.watcher.to_bytes() if self.watcher else None
+        return msgspec.msgpack.encode(_Model(watcher, bytes(self.fingerprints)))
 
     @property
     def nbytes(self) -> int:
@@ -78,59 +70,30 @@ class Stream:
             self.watcher.release(name)
 
     def step_readings(self, event: Readings) -> list[Output]:
-        if conflict := self._conflict("readings", event.source):
-            return [conflict]
         record, outputs = self.record, list[Output]()
-        if record.words and not record.varied:
-            self._doubt_words(event)
-        watcher = self.watcher or self._begin_readings(event.items[0], event.hints or Hints())
-        items = []
-        for item in event.items:
-            if isinstance(item.value, str) is not record.words:
-                holds = "state words" if record.words else "numbers"
-                outputs.append(
-                    Rejected(self.name, "conflict", f"this stream holds {holds}, not {item.value!r}")
-                )
-            elif (
-                item.value == record.value
-                and item.ts is None
-                and item.seq is None
-                and not event.listed
-                and record.rhythm.is_echo(event.received)
-            ):
-                outputs.append(
-                    Rejected(self.name, "repeat", "a slow device sent the same value again at once")
-                )
-            else:
-                items.append(item)
-        if record.words and not record.varied:
-            record.varied = len({record.value, *(item.value for item in items)} - {None}) > 1
-        return self._step(watcher, event, items, outputs)
+        if conflict := admission.conflict(self.name, record, "readings", event.source):
+            return [conflict]
+        if self.watcher is None:
+            watcher = self._begin_readings(event.items[0], event.hints or Hints())
+        elif record.words and admission.turns_numeric(record, self.watcher, event):
+            for cause in [cause for cause in record.incidents if cause != "silent"]:
+                outputs += incidents.resolve(record, cause, "the stream now sends numbers", event.received)
+            record.lesson, record.earlier_steps = None, record.earlier_steps + record.steps
+            watcher = self._begin_readings(event.items[-1], event.hints or Hints())
+        else:
+            watcher = self.watcher
+        return self._step(watcher, event, admission.fitting_readings(record, event, outputs), outputs)
 
     def step_frames(self, event: Frames, kind: Kind = "frames") -> list[Output]:
-        if conflict := self._conflict(kind, event.source):
-            return [conflict]
         outputs: list[Output] = []
-        items = []
+        if conflict := admission.conflict(self.name, self.record, kind, event.source):
+            return [conflict]
         size = self.watcher.size if self.watcher else None
-        for item in event.items:
-            fixed = size or item.size or DEFAULT_SIZE
-            if item.size is not None and item.size != fixed:
-                outputs.append(
-                    Rejected(self.name, "conflict", f"this stream's size is {fixed}, not {item.size}")
-                )
-            elif item.active and item.active[-1] >= fixed:
-                detail = f"column {item.active[-1]} is outside this stream's size, {fixed}"
-                outputs.append(Rejected(self.name, "conflict", detail))
-            else:
-                size = fixed
-                items.append(item)
+        size, items = admission.fitting_frames(self.name, size, event.items, outputs)
         if size is None:
             return outputs
-        limit = self._settings.stream_memory_mb << 20
-        watcher = self.watcher or self._begin(
-            kind, FrameDetector(size, seed=self._settings.seed, max_bytes=limit)
-        )
+        seed, limit = self._settings.seed, self._settings.stream_memory_mb << 20
+        watcher = self.watcher or self._begin(kind, FrameDetector(size, seed, limit))
         return self._step(watcher, event, items, outputs)
 
     def step_sighting(self, event: Sighting) -> list[Output]:
@@ -145,10 +108,8 @@ class Stream:
         # A template needs no teaching: its own columns are what attention lets through.
         sought = [found for found in event.objects if found.name in record.attending]
         cells, columns = errors.records[0], scenes.object_columns(sought)
-        cells.active, cells.attended = (
-            sorted(columns.union(cells.active)),
-            sorted(columns.union(cells.attended)),
-        )
+        cells.active = sorted(columns.union(cells.active))
+        cells.attended = sorted(columns.union(cells.attended))
         for name in sorted({found.name for found in sought}.difference(record.objects)):
             notice = Finding(
                 "notice", "attention", record.steps - 1, f"the attended template {name!r} is in view"
@@ -156,26 +117,6 @@ class Stream:
             outputs += incidents.report(self.name, record, notice, event.received, event.received)
         record.objects, record.attended = [found.name for found in event.objects], len(cells.attended)
         return [Objects(self.name, cells.seq, event.received, event.objects), *outputs]
-
-    def _conflict(self, kind: Kind, source: str | None) -> Rejected | None:
-        record = self.record
-        if record.kind is not None and record.kind != kind:
-            return Rejected(self.name, "conflict", f"this stream holds {record.kind}, not {kind}")
-        if source != record.source and source is not None and record.source is not None:
-            return Rejected(self.name, "conflict", f"this stream comes from {record.source}, not {source}")
-        return None
-
-    def _doubt_words(self, event: Readings) -> None:
-        """One word such as "booting", and then only numbers, is a numeric sensor. Nothing learned is lost."""
-        record = self.record
-        numbers = not any(isinstance(item.value, str) for item in event.items)
-        record.strays = record.strays + len(event.items) if numbers else 0
-        if record.strays >= _STRAYS and not record.taught and set(record.incidents) <= {"silent"}:
-            self.watcher, record.lesson, record.earlier_steps = (
-                None,
-                None,
-                record.earlier_steps + record.steps,
-            )
 
     def _begin_readings(self, first: Reading, hints: Hints) -> Watcher:
         self.record.words = isinstance(first.value, str)
@@ -196,7 +137,7 @@ class Stream:
         self, watcher: Watcher, event: Frames | Readings, items: list[Item], outputs: list[Output]
     ) -> list[Output]:
         record, now, live = self.record, event.received, event.source is not None
-        items = [item for item in items if item.seq is None or self._is_new(item, item.seq, outputs)]
+        items = admission.new_items(self.name, record, self.fingerprints, items, outputs)
         if not items:
             return outputs
         times = [now if item.ts is None else item.ts for item in items]
@@ -225,7 +166,7 @@ class Stream:
             record.steps += 1
             for finding in verdict.alerts:
                 outputs += incidents.report(self.name, record, finding, ts, now)
-        record.ts, record.surprise, record.score = ts, verdict.surprise, verdict.score
+        record.surprise, record.score = verdict.surprise, verdict.score
         record.attended, record.warmup = len(verdict.attended), watcher.warmup
         return [Errors(self.name, cells, event.listed, event.binary), *outputs]
 
@@ -255,21 +196,3 @@ class Stream:
         if outage:
             summary = f"messages are back after {duration(max(0, record.rhythm.gap))}"
             outputs += incidents.resolve(record, "silent", summary, now)
-
-    def _is_new(self, item: Item, seq: int, outputs: list[Output]) -> bool:
-        """Only equal `seq`, `ts` and content make a resend; a sender that counts from 0 again is believed."""
-        last = self.record.seq
-        if item.ts is not None:
-            fingerprint = (zlib.crc32(_pack(item)) << 32 | seq & 0xFFFFFFFF).to_bytes(8)
-            if last is not None and seq != last + 1 and fingerprint in self.fingerprints:
-                outputs.append(
-                    Rejected(self.name, "repeat", f"seq {seq} came again with the same ts and content")
-                )
-                return False
-            self.fingerprints += fingerprint
-            if len(self.fingerprints) > 2 * _RESEND_WINDOW_BYTES:
-                del self.fingerprints[:-_RESEND_WINDOW_BYTES]
-        if last is not None and seq > last + 1:
-            outputs.append(Gap(self.name, seq - last - 1))
-        self.record.seq = seq
-        return True

@@ -76,6 +76,13 @@ def _flatten(frames: Sequence[Any]) -> Frames:
 def pack(frames: Iterable[Iterable[int]], columns: int) -> Frames:
     """Check a [steps, active] array or a list of index lists. Order and repeats in a frame don't matter."""
     rows: Any = frames if isinstance(frames, list | np.ndarray) else list(frames)
+    if (
+        isinstance(rows, np.ndarray)
+        and rows.shape[1:] == (columns,)
+        and columns > 2
+        and np.isin(rows, (0, 1)).all()
+    ):
+        raise _refusal("column", columns, "a mask, which numpy.flatnonzero turns into indices")
     try:
         packed = _flatten(rows)
         if _are_tidy(*packed, columns):

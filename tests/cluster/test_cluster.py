@@ -52,8 +52,8 @@ async def test_a_snapshot_larger_than_a_message_comes_back_whole(jetstream):
     ledger, snapshot = Ledger(jetstream, "state"), Snapshot(b"record", random.Random(0).randbytes(3 << 20))
     await ledger.claim()
     shelf = LedgerShelf(jetstream, {0: ledger}, [])
-    for written in (Snapshot(b"earlier", b""), snapshot):
-        await asyncio.to_thread(shelf.write, {"a.b *": written, "gone": None})
+    await asyncio.to_thread(shelf.write, dict.fromkeys(["a.b *", "gone"], Snapshot(b"earlier", b"")))
+    await asyncio.to_thread(shelf.write, {"a.b *": snapshot, "gone": None, "never saved": None})
     shelf = LedgerShelf(jetstream, {0: ledger}, list((await ledger.claim()).values()))
     assert list(shelf.records(pytest.fail)) == [("a.b *", b"record")]
     assert await asyncio.to_thread(shelf.read, "a.b *") == snapshot
@@ -94,6 +94,13 @@ def test_a_gateway_that_is_down_is_not_the_sensors_silence(cluster):
         restarted = time.time()
         gateway.start()
         assert tap.on("streamattn/alerts/s", 1)[0]["ts"] > restarted + 10
+
+
+def test_an_idle_gateway_gives_way_to_its_replacement(cluster):
+    old, new = cluster.start("gateway"), cluster.start("gateway")
+    assert old.child.wait(30) == 1
+    assert "has taken over" in old.log
+    wait_for(new.ready)
 
 
 def test_chaos_finds_no_difference(need):

@@ -161,13 +161,18 @@ def test_two_instances_with_one_client_id_say_so(mosquitto, tmp_path):
             second.kill()
 
 
-def test_an_output_that_the_broker_hangs_up_on_does_not_block_the_rest(need, tmp_path):
+@pytest.mark.parametrize(
+    ("limit", "protocol"),
+    [("max_packet_size", "5"), ("max_packet_size", "3.1.1"), ("message_size_limit", "5")],
+)
+def test_an_output_too_large_for_the_broker_does_not_block_the_rest(need, tmp_path, limit, protocol):
     need("mosquitto")
     with (
-        Mosquitto(tmp_path, "max_packet_size 5000\n") as broker,
-        Service(tmp_path, broker.url) as service,
+        Mosquitto(tmp_path, f"{limit} 5000\n") as broker,
+        Service(tmp_path, broker.url, protocol=protocol) as service,
         Tap(broker.port, "streamattn/errors/#") as tap,
     ):
         tap.send("streamattn/readings/large", [{"value": 1}] * 200)
         assert answers(tap)
         assert service.metric("publishes_refused_total") == 1
+        assert protocol != "5" or service.log.count('"connected"') == 2

@@ -180,12 +180,14 @@ def test_a_stream_keeps_its_kind_size_and_source(rig):
     assert [record.steps for record in rig.hub.records.values()] == [1, 1]
 
 
-def test_one_word_at_boot_does_not_fix_a_numeric_stream_but_real_states_do(rig):
-    for payload in ["booting", "1", "2", "3", "4"]:
+def test_words_at_boot_do_not_fix_a_numeric_stream_but_real_states_do(rig):
+    for payload in ["booting", "connecting", "1", "2", "3", "4"]:
         rig.send("readings/numbers", payload)
-    for payload in ["on", "off", "1", "2", "3", "4"]:
+    for payload in ["on", "off"] * 10 + ["1", "2", "3", "4"]:
         rig.send("readings/words", payload)
-    assert [record.value for record in rig.hub.records.values()] == [4, "off"]
+    for payload in [f"junk {number}" for number in range(2_000)] + ["1"]:
+        rig.send("readings/junk", payload)
+    assert [record.value for record in rig.hub.records.values()] == [4, "off", 1]
 
 
 def test_gaps_are_counted_resends_refused_and_a_restart_believed(rig):
@@ -196,6 +198,12 @@ def test_gaps_are_counted_resends_refused_and_a_restart_believed(rig):
     assert only(Gap, send(5, 5)) == [Gap("s", 3)]
     assert reasons(send(1, 1)) == reasons(send(5, 5)) == ["repeat"]
     assert [type(output) for output in send(0, 6) + send(1, 7)] == [Errors, Errors]
+
+
+def test_a_field_that_is_often_absent_counts_no_gaps(rig):
+    for seq in range(30):
+        rig.send("readings/room", {"seq": seq, "light": 1} | ({"noise": 2} if seq % 10 == 0 else {}))
+    assert (only(Gap, rig.outputs), rig.hub.records["room/noise"].seq) == ([], 20)
 
 
 def test_a_slow_devices_echo_is_dropped_but_not_a_backlog_or_a_fast_sensor(steady):

@@ -43,6 +43,17 @@ def test_outages_of_different_lengths_are_no_habit():
     assert outages(after(gap for length in lengths for gap in [*[3600] * 100, length])) == lengths
 
 
+def test_a_trial_message_long_before_the_rest_is_forgotten():
+    assert outages(after([86_400] + [60] * 40 + [600])) == [600]
+
+
+def test_a_backlog_after_a_short_stop_is_no_echo():
+    rhythm = Rhythm()
+    for now in after([5] * 20 + [15] + [5] * 20 + [20]):
+        rhythm.hear(now)
+    assert not rhythm.is_echo(now + 0.001)
+
+
 def test_a_nightly_pause_is_learned():
     assert len(outages(after(([60] * 720 + [43_200]) * 30))) == 3
 
