@@ -7,7 +7,14 @@ from paho.mqtt import publish
 
 def start(mosquitto, *arguments):
     command = [sys.executable, "-m", "streamattn", "inspect", "--broker", mosquitto.url, *arguments]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    return subprocess.Popen(
+        command,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        # Tests that a shell starts in the background ignore Ctrl-C, and would pass that on.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
 
 
 def send(mosquitto, *messages, retain=False):
