@@ -136,7 +136,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--nab", type=Path, help="a NAB checkout, or a part of one")
     parser.add_argument("--streams", type=int, default=100, help="for each row; river gets a twentieth")
-    parser.add_argument("--first-seed", type=int, default=1_000, help="tuning used seeds below 1,000")
+    parser.add_argument(
+        "--first-seed", type=int, default=1_000, help="the rules were tuned on seeds below 1,000"
+    )
     args = parser.parse_args()
 
     def draw(generate: Callable[..., Stream], count: int) -> Iterator[Stream]:

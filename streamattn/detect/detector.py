@@ -55,6 +55,7 @@ _CELLS = _Cells()
 
 class _Binding(Struct, array_like=True):
     shown: int
+    of_rises: bool  # it was taught on a counter
     presentations: list[shapes.Presentation]
 
 
@@ -271,10 +272,13 @@ class Detector:
             )
         if name not in bindings and len(bindings) >= limits.CODES:
             raise ValueError(f"A stream holds at most {limits.CODES} patterns. Forget one first.")
-        if self._state.counter.counting:
+        counting = bool(self._state.counter.counting)
+        if counting:
             series = np.maximum(np.diff(series, prepend=series[0]), 0)
         shown = shapes.present(series[start : start + last], series[:start], bool(self._state.words))
-        binding = bindings.setdefault(name, _Binding(0, []))
+        binding = bindings.setdefault(name, _Binding(0, counting, []))
+        if binding.of_rises != counting:  # the guess has changed, and rises can't be compared with values
+            binding.of_rises, binding.presentations = counting, []
         binding.shown += 1
         binding.presentations = [*binding.presentations, shown][-shapes.PRESENTATIONS :]
         if name in self._notes.attended:

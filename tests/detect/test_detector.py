@@ -274,6 +274,17 @@ def test_attention_lets_a_pattern_through_until_released_and_changes_nothing_els
         attentive.attend("defrost")
 
 
+def test_what_was_taught_while_it_looked_like_a_counter_is_set_aside():
+    detector, swell = Detector(), np.linspace(0, 0.1, 40).tolist()
+    stepped(detector, swell + [1.0] * 16)
+    assert detector.status()["kind"] == "counter"
+    for _ in range(3):
+        detector.teach("pulse", 16)
+        stepped(detector, swell[::-1] + [1.0] * 16)
+    detector.attend("pulse")
+    assert len(steps_of(stepped(detector, (swell[::-1] + [1.0] * 16) * 5), "notice")) == 5
+
+
 def test_attention_on_words_ignores_how_long_each_lasts():
     detector = Detector()
     stepped(detector, "iiaabbbcciii")
