@@ -171,6 +171,15 @@ def print_speed(seed=1):
     for size, count, ours, *peers in speed_rows(seed):
         beside = " | ".join(f"{1e3 * peer:.1f} | {peer / ours:.1f}" for peer in peers)
         print(f"| {size} | {count} | {1e3 * ours:.2f} | {beside} |", flush=True)
+    print("\n| Image, with 2 templates of 32 pixels | Ours, ms | OpenCV, ms | Ratio |\n|--:|--:|--:|--:|")
+    rng, picture = np.random.default_rng(seed), photographs()[0]
+    for shape in ((320, 240), (640, 480), (1280, 720), (1920, 1080)):
+        image = cv2.resize(picture, shape)
+        templates = [crop(image, 32, rng)[0] for _ in range(2)]
+        identifier = Identifier({str(number): each for number, each in enumerate(templates)})
+        works = partial(identifier.identify, image), partial(opencv_all, image, templates)
+        ours, peer = map(least_cpu_seconds, works)
+        print(f"| {shape[0]}x{shape[1]} | {1e3 * ours:.2f} | {1e3 * peer:.1f} | {peer / ours:.1f} |")
 
 
 def main():

@@ -87,12 +87,13 @@ def beside_the_plain_loop() -> None:
 
 def at_scale() -> None:
     print("streams | CPU a reading | readings/s | memory | scrape | recovery | stop | restart | disk")
-    for streams in (1, 1_000, 10_000):
-        print(" | ".join(scale_row(streams)), flush=True)
+    for streams, memory_mb in ((1, None), (1_000, None), (10_000, None), (10_000, 2_000)):
+        print(" | ".join(scale_row(streams, memory_mb)), flush=True)
 
 
-def scale_row(streams: int) -> list[str]:
-    with bench(ours) as (tap, service):
+def scale_row(streams: int, memory_mb: int | None) -> list[str]:
+    settings = {"memory_mb": memory_mb} if memory_mb else {}
+    with bench(lambda folder, broker: Service(folder, broker.url, **settings)) as (tap, service):
 
         def recover() -> None:
             service.start()
@@ -101,7 +102,7 @@ def scale_row(streams: int) -> list[str]:
         source = readings(streams, SEED)
         saturate(tap, service, source, 30_000)
         cost = median_cost(tap, service, source, 20_000)
-        row = [f"{streams:,}", f"{cost.cpu_us:.0f} us", f"{cost.per_second:,.0f}"]
+        row = [f"{streams:,} {settings or ''}", f"{cost.cpu_us:.0f} us", f"{cost.per_second:,.0f}"]
         row += [f"{service.memory_mb():.0f} MB", f"{1e3 * seconds(lambda: service.get('/metrics')):.0f} ms"]
         service.kill()
         row += [f"{seconds(step):.1f} s" for step in (recover, service.stop, service.start)]
