@@ -18,7 +18,8 @@ from streamattn.saim.published import TWO
 
 MAX_OBJECTS = 64  # reported for one image
 
-_SUFFIXES = {".png", ".jpg", ".jpeg"}
+# Pictures that we can't read are listed too, so that they are refused by name and not passed over.
+_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp"}
 _JPEG_START, _JPEG_SCAN = b"\xff\xd8", b"\xff\xda"
 _MAX_SCANS = 500  # Each scan of a progressive JPEG is a pass over the whole image. Encoders write about ten.
 
@@ -76,7 +77,7 @@ def read_image(path: Path) -> NDArray[np.uint8]:
 
 
 def image_files(folder: Path) -> list[Path]:
-    """The PNG and JPEG files of a folder, in order, without hidden ones."""
+    """The pictures in a folder, in order, without hidden ones."""
     try:
         paths = sorted(path for path in folder.iterdir() if path.suffix.lower() in _SUFFIXES)
         return [path for path in paths if not path.name.startswith(".") and path.is_file()]

@@ -23,6 +23,7 @@ _EPOCH = datetime(1970, 1, 1)
 _NO_YEAR = datetime(4, 1, 1)
 _DAY = 86_400
 _SERIAL_EPOCH = 25_569  # 1970-01-01, as spreadsheets count days
+_DOTNET_EPOCH = 621_355_968 * 10**9  # and as .NET counts ticks
 _LAST_SECOND = 253_402_214_400  # in the year 9999
 
 _CLOCK = re.compile(
@@ -99,6 +100,7 @@ class Clock:
         self._zone = _zone_in(heading) if options.timezone is UTC else options.timezone
         self._midnight = lru_cache(4_096)(self._parse_day)
         self._scale = 1.0  # seconds in one unit, where times are numbers
+        self._origin = 0  # those numbers at the start of 1970
         self.zoned = False  # whether any time took its zone from the options or the heading
         self.note: str | None = None
         # The end of 22:00-22:15 looks like an offset, but a zone has only two of those.
@@ -126,7 +128,10 @@ class Clock:
         if sum(bool(_COMPACT.fullmatch(cell)) for cell in sample) == len(numbers):
             return self._from_compact
         typical, unit = median_low(numbers), _UNIT.search(heading)
-        if typical >= 1e11 or (typical >= 1e8 and not unit):
+        if 6.2e17 < typical < 6.6e17:  # As nanoseconds these would all be in 1989 or 1990.
+            self._scale, self._origin = 1e-7, _DOTNET_EPOCH
+            self.note = "Times were read as .NET ticks, in UTC."
+        elif typical >= 1e11 or (typical >= 1e8 and not unit):
             self._scale = 1 / _ticks_a_second(typical)
         elif unit:
             self._scale = _UNIT_SECONDS[unit[0].lower()]
@@ -141,6 +146,7 @@ class Clock:
         number = as_number(text)
         if number is None:
             return None
+        number -= self._origin
         # Dividing by 1,000 is exact where multiplying by 0.001 is not.
         ts = number * self._scale if self._scale >= 1 else number / round(1 / self._scale)
         return ts if abs(ts) < _LAST_SECOND else None

@@ -141,6 +141,12 @@ def test_only_visible_image_files_are_templates(folder):
     assert Camera(folder).names == {"a", "Big K"}
 
 
+def test_a_template_in_another_format_is_named(folder):
+    (folder / "k.bmp").write_bytes(to_bytes(K, "BMP"))
+    with pytest.raises(UserError, match=r"k\.bmp is not a whole PNG or JPEG"):
+        Camera(folder)
+
+
 def test_added_replaced_and_removed_templates_are_picked_up(folder):
     camera = Camera(folder)
     assert not camera.refresh()
