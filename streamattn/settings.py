@@ -46,7 +46,7 @@ class Settings(BaseSettings):
     partitions: int = Field(16, ge=1, le=256)
 
     max_streams: int = Field(100_000, ge=1)
-    memory_mb: int = Field(600, ge=1)
+    memory_mb: int = Field(500, ge=1)
     stream_memory_mb: int = Field(64, ge=4)
     metric_streams: int = Field(1_000, ge=0)
     series_expiry_seconds: float = Field(86_400, gt=0)

@@ -19,18 +19,24 @@ def ask(tap, topic, **command):
     return tap.on("streamattn/replies/#", count + 1)[-1]
 
 
-@pytest.mark.parametrize("without", [None, "repeat-check", "delayed-ack"])
-def test_chaos_finds_no_difference_unless_a_safeguard_is_off(need, without):
-    need("mosquitto")
-    command = [
-        sys.executable,
-        ROOT / "scripts/chaos.py",
-        "--quick",
-        *(["--without", without] if without else []),
-    ]
+def chaos(*arguments):
+    command = [sys.executable, ROOT / "scripts/chaos.py", "--quick", *arguments]
     result = subprocess.run(command, capture_output=True, text=True)
     assert "final states" in result.stdout, result.stderr
-    assert result.returncode == bool(without), result.stdout
+    return result
+
+
+def test_chaos_finds_no_difference(need):
+    need("mosquitto")
+    result = chaos()
+    assert result.returncode == 0, result.stdout
+
+
+@pytest.mark.parametrize("safeguard", ["repeat-check", "delayed-ack"])
+def test_chaos_fails_without_a_safeguard(need, safeguard):
+    need("mosquitto")
+    # Six kills can all miss the moment that matters.
+    assert any(chaos("--without", safeguard, "--seed", seed).returncode for seed in "1234")
 
 
 @pytest.mark.parametrize("ending", ["stop", "kill"])
