@@ -23,7 +23,7 @@ class Match(NamedTuple):
     col: int
     height: int
     width: int
-    score: float  # normalised correlation; 1 is a perfect copy
+    score: float  # normalised correlation, with the noise discounted; 1 is a perfect copy
     steps: int  # that the networks took to agree; 0 if nothing else came close
 
 
@@ -117,10 +117,10 @@ class Identifier:
                 continue
             places, hints = scan(image, layout, wanted(fitting.values(), image), limit + _SPARE_PLACES)
             for one, (index, template) in enumerate(fitting.items()):
-                corners, correlations = confirm(image, ceiling, template.model, places[one], hints[one])
+                corners, fits = confirm(image, ceiling, template.model, places[one], hints[one])
                 owners += [index] * len(corners)
                 boxes += [(row, col, template.height, template.width) for row, col in corners.tolist()]
-                scores += correlations.tolist()
+                scores += fits.tolist()
         # Further digits are rounding error, which must not break ties.
         return Candidates(np.array(owners), np.array(boxes), np.array(scores).round(5))
 

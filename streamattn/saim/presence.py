@@ -85,7 +85,7 @@ def noise_ceiling(image: Floats) -> float:
 def confirm(
     image: Floats, ceiling: float, model: Model, places: Integers, hints: Floats
 ) -> tuple[Integers, NDArray[np.float64]]:
-    """The corners and correlations of the objects at the scan's places. `hints` are the sketch's scores."""
+    """The corners and scores of the objects at the scan's places. `hints` are the sketch's correlations."""
     corners, scores = np.empty_like(places), np.empty(len(places))
     found = 0
     for rank in range(len(places)):
@@ -95,8 +95,9 @@ def confirm(
         score = correlation(image, model.basis[0], row, col)
         if 1 - hints[rank] ** 2 > model.sketch_tolerance + model.sketch_noise * (1 - score**2):
             continue
-        (row, col), score = climb(image, model.basis[0], (row, col), score, model.stride)
-        if is_present(image, ceiling, model, row, col):
+        (row, col), _ = climb(image, model.basis[0], (row, col), score, model.stride)
+        score = presence(image, ceiling, model, row, col)
+        if score > 0:
             corners[found, 0], corners[found, 1], scores[found] = row, col, score
             found += 1
     return corners[:found], scores[:found]
@@ -139,14 +140,15 @@ def climb(image: Floats, shape: Floats, place: Pair, best: float, stride: int) -
 
 
 @kernel(nogil=True, fastmath=True)
-def is_present(image: Floats, ceiling: float, model: Model, row: int, col: int) -> bool:
+def presence(image: Floats, ceiling: float, model: Model, row: int, col: int) -> float:
+    """0 if the object is absent, or else its correlation with the patch, with the noise discounted."""
     error, signal = _prediction_error(image, model, row, col)
     gain = signal / model.contrast
     if gain < MIN_GAIN:
-        return False
+        return 0.0
 
     # One level of the Haar transform: each 2 by 2 cell gives three fine coefficients and a coarse one.
-    fine = coarse = 0.0
+    fine = coarse = energy = 0.0
     for r in range(len(error) // 2):
         upper, lower = error[2 * r], error[2 * r + 1]
         for c in range(len(upper) // 2):
@@ -154,6 +156,7 @@ def is_present(image: Floats, ceiling: float, model: Model, row: int, col: int) 
             low, low_step = lower[2 * c] + lower[2 * c + 1], lower[2 * c] - lower[2 * c + 1]
             fine += abs(top - low) + abs(top_step + low_step) + abs(top_step - low_step)
             coarse += (top + low) ** 2
+            energy += (top**2 + top_step**2 + low**2 + low_step**2) / 2
     cells = model.basis[0].size / 4
     # From the mean absolute coefficient, which a few wrong strokes raise less than they would the variance.
     measured = math.pi / 2 * (fine / 2 / (3 * cells)) ** 2
@@ -161,10 +164,16 @@ def is_present(image: Floats, ceiling: float, model: Model, row: int, col: int) 
     noise = min(ceiling, max(1.2 * measured, min(2 * measured, _CAMERA_NOISE), _QUANTISATION))
     misfit = coarse / 4 - noise * (cells + 2 * math.sqrt(2 * cells))  # two deviations above its mean
     if signal**2 < MIN_SIGNAL * noise or misfit > model.tolerance * signal**2:
-        return False
+        return 0.0
 
     block = model.stroke_block
-    return _worst_block(error, block) <= gain * model.stroke + _STROKE_DEVIATIONS * math.sqrt(noise) / block
+    if _worst_block(error, block) > gain * model.stroke + _STROKE_DEVIATIONS * math.sqrt(noise) / block:
+        return 0.0
+
+    # By plain correlation, a bright look-alike beats a dim original. So the fine error is forgiven, with half
+    # of the coarse error that goes with it; a little always counts, so that only a perfect copy scores 1.
+    forgiven = (1 + 1 / 6) * min(energy - coarse / 4, 3 * cells * ceiling)
+    return signal / math.sqrt(signal**2 + max(energy - forgiven, energy / 16))
 
 
 @kernel(nogil=True, fastmath=True)

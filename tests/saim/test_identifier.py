@@ -94,6 +94,20 @@ def test_a_glyph_is_told_from_the_rest_of_its_alphabet(condition):
         assert places(Identifier({"it": template}).identify(scene)) == [("it", 162, 50)], CHARACTERS[index]
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_dim_original_beats_a_bright_look_alike(seed):
+    rng = np.random.default_rng(seed)
+    template, blemish = landscape(1)[:32, :32], landscape(2)[:32, :32] - 128.0
+    scene = paste(np.full((100, 100), 60.0), 0.6 * template, 10, 10)
+    scene = paste(scene, template + 0.18 * blemish, 60, 50) + rng.normal(0, 10, scene.shape)
+    original, look_alike = (
+        np.corrcoef(template.ravel(), scene[row : row + 32, col : col + 32].ravel())[0, 1]
+        for row, col in ((10, 10), (60, 50))
+    )
+    assert original < look_alike
+    assert places(Identifier({"it": template}).identify(scene)) == [("it", 10, 10), ("it", 60, 50)]
+
+
 def test_another_shot_of_the_same_scene_still_matches():
     rng, image = np.random.default_rng(0), landscape(4)
     [match] = Identifier({"it": image[90:154, 100:164]}).identify(reshoot(image, (122, 132), rng))

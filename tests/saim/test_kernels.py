@@ -8,7 +8,14 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from streamattn.saim import Template
 from streamattn.saim.competition import settle
-from streamattn.saim.presence import _prediction_error, _worst_block, climb, correlation, noise_ceiling
+from streamattn.saim.presence import (
+    _prediction_error,
+    _worst_block,
+    climb,
+    correlation,
+    noise_ceiling,
+    presence,
+)
 from streamattn.saim.search import Wanted, scan
 from streamattn.saim.sketch import Layout
 
@@ -84,6 +91,17 @@ def test_worst_block_is_the_largest_mean_of_half_overlapping_blocks(block, step)
     error = noise((24, 32)) - 140
     means = sliding_window_view(error, (block, block))[::step, ::step].mean(axis=(2, 3))
     assert _worst_block(error, block) == pytest.approx(np.abs(means).max(), rel=1e-4)
+
+
+@pytest.mark.parametrize("deviation", [0, 3, 10])
+def test_presence_is_the_correlation_with_noise_discounted(deviation):
+    rng, template = np.random.default_rng(0), np.kron(noise((4, 4)), np.ones((8, 8)))
+    image = (template + rng.normal(0, deviation, template.shape)).astype(np.float32)
+    model = Template(template).model
+    error, signal = _prediction_error(image, model, 0, 0)
+    coarse = 4 * (error.reshape(16, 2, 16, 2).mean(axis=(1, 3)) ** 2).sum()
+    misfit = coarse - ((error**2).sum() - coarse) / 6
+    assert presence(image, 120.0, model, 0, 0) == pytest.approx(signal / np.sqrt(signal**2 + misfit))
 
 
 def test_noise_ceiling_follows_heavy_noise():
