@@ -18,10 +18,17 @@ _SENDERS = (
     *("device_id", "deviceid", "dev_id", "device", "device_name", "dev_eui", "deveui", "mac", "mac_address"),
     *("node_id", "machine_id", "asset_id", "station_id", "meter_id", "sensor_id", "sensorid", "sensor"),
 )
-_QUANTITIES = ("name", "tag", "tag_name", "metric", "measurement", "variable", "parameter", "key", "type")
-_ITEMS = ("id", "label", "address", "channel", "phase")
-# A lone `id` may be the device's or the message's. "oven-2" is a device's; a number could be either.
-_DEVICE_NAME = re.compile(r"(?!msg|message|evt|event|req|[a-f0-9]+$)[a-z][a-z_ -]{2,30}[0-9]{0,3}", re.I)
+_QUANTITIES = (
+    *("name", "tag", "tag_name", "metric", "measurement", "variable", "parameter", "key", "type"),
+    *("sensor_type", "value_type", "reading_type", "measurement_type", "measurement_id", "channel"),
+)
+_ITEMS = ("id", "label", "address", "phase")
+# Else the first of these that reads as a name. The id "oven-2" is a device's, but 7 may be a message's.
+_NAMES = ("id", "sensor_name", "node", "node_name", "hostname", "host", "room", "location")
+_DEVICE_NAME = re.compile(
+    r"(?!msg|message|evt|event|req|[a-f0-9]+$)(?:esp32|esp8266|[a-z]{2})[a-z_ -]{0,29}[0-9]{0,3}", re.I
+)
+_URL_SECRETS = re.compile(r"(?<=://)[^/]*@|(?<=[?&])\w*(?:key|token|secret|pass|auth|sig)\w*=[^&]*", re.I)
 _TIMES = frozenset({"ts", "t", "time", "timestamp", "time_stamp", "date", "datetime", "date_time"})
 
 
@@ -46,7 +53,8 @@ def key_text(value: object) -> str | None:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     if isinstance(value, str | int | float) and value != "":
-        return escape(str(value)[: limits.NAME_LENGTH + 1])  # Any longer, and the name is refused anyway.
+        text = str(value)[: limits.NAME_LENGTH + 1]  # Any longer, and the name is refused anyway.
+        return escape(_URL_SECRETS.sub("", text) if "://" in text else text)
     return None
 
 
@@ -60,8 +68,10 @@ def natural_keys(record: dict[Any, Any], *, listed: bool) -> dict[str, str]:
         present[folded] = path, value
     wanted = [*_SENDERS, *(_QUANTITIES if listed or "value" in present else ()), *(_ITEMS if listed else ())]
     found = [present[name] for name in wanted if name in present]
-    if not found and "id" in present and _is_device_name(present["id"][1]):
-        found = [present["id"]]
+    if not found:
+        found = [present[name] for name in _NAMES if name in present and _is_device_name(present[name][1])][
+            :1
+        ]
     return {path: text for path, value in found if type(value) is not float and (text := key_text(value))}
 
 

@@ -15,6 +15,9 @@ _CLOCK_ERROR_SECONDS = 86_400
 def interpret(raw: object, path: str, ruling: Ruling, now: float, *, own: bool) -> float | str | None:
     """A number, a state word, or None for a gap. A ValueError says why it is none of them."""
     kind = ruling.hints.kind if ruling.hints else None
+    # This is an alarm's usual state, so it must be learned. A failed read prints "None".
+    if raw == "none" and (kind == "state" or (path and not kind)):
+        return "none"
     if kind == "state":
         return _as_state(raw)
     value = read_value(raw)

@@ -62,10 +62,12 @@ class TopicReader:
         if own or named or (policy.ignoring and not policy.ignoring.table.ignore):
             # It was sent to us, or asked for, so only the user's rules may skip it.
             theirs = policy_of(tuple(rule for rule in policy.rules if not rule.shipped))
-            skip, _, hints = rule_on(theirs, bare_path)
-            self.bare_ruling = Ruling(skip, not own, hints if own else self.bare_ruling.hints)
+            ruling = rule_on(theirs, bare_path)
+            self.bare_ruling = ruling._replace(
+                asked=not own, hints=(ruling if own else self.bare_ruling).hints
+            )
 
-        skip, _, hints = self.bare_ruling
+        skip, hints = self.bare_ruling.skip, self.bare_ruling.hints
         unusual = skip or _ignored(policy) or policy.image or name_fault(self.stream)
         self.usual: msgspec.json.Decoder[Any] | None = None
         if not (unusual or (hints and hints.kind == "state")):
@@ -253,8 +255,8 @@ class _Message:
         self, stream: str, path: str, raw: Any, ruling: Ruling, ts: float | None, seq: int | None
     ) -> None:
         topic = self._reader.topic
-        if ruling.skip:
-            self._left_out.append(Skipped(topic, path, "rule", ruling.skip))
+        if why := ruling.skip or (type(raw) is str and ruling.skip_text):
+            self._left_out.append(Skipped(topic, path, "rule", why))
             return
         try:
             value = guesses.interpret(raw, path, ruling, self._received, own=self._reader.own)

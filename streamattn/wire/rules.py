@@ -20,7 +20,7 @@ from streamattn.mistakes import UserError, near_miss
 from streamattn.wire.patterns import FieldPatterns, TopicPatterns, fold
 from streamattn.wire.topics import name_fault
 
-_LISTS = ("topic", "when", "take", "also", "skip", "skip_leaves", "keys", "fields")
+_LISTS = ("topic", "when", "take", "also", "skip", "skip_leaves", "skip_text", "keys", "fields")
 _LEVEL = re.compile(r"\{([1-9][0-9]{0,2})\}")
 _SEEN_SHOWN = 12
 
@@ -38,6 +38,7 @@ class Table(msgspec.Struct, frozen=True):
     also: tuple[str, ...] = ()
     skip: tuple[str, ...] = ()
     skip_leaves: tuple[str, ...] = ()
+    skip_text: tuple[str, ...] = ()
     keys: tuple[str, ...] | None = None
     optional: bool = False
     stream: str | None = None
@@ -61,11 +62,12 @@ class Rule:
         self.when = frozenset(table.when)
         self.take, self.also = FieldPatterns(table.take), FieldPatterns(table.also)
         self.skip, self.skip_leaves = FieldPatterns(table.skip), FieldPatterns(table.skip_leaves)
-        self.fields = FieldPatterns(table.fields or ["*"])
+        self.skip_text, self.fields = FieldPatterns(table.skip_text), FieldPatterns(table.fields or ["*"])
         # The lack of a needed field is reported; that of a mentioned field, only on a near miss.
         self.needed = () if table.optional else table.take + (table.keys or ())
         checked = not (shipped or table.optional)
-        self.mentioned = table.also + table.skip + table.skip_leaves + table.fields if checked else ()
+        skipped = table.skip + table.skip_leaves + table.skip_text
+        self.mentioned = table.also + skipped + table.fields if checked else ()
 
 
 def _check(written: Mapping[str, Any]) -> Table:
@@ -128,6 +130,7 @@ class Ruling(NamedTuple):
     skip: str | None  # why the field is not read
     asked: bool  # a rule names it, so no guess may drop it
     hints: Hints | None
+    skip_text: str | None = None  # why it is not read where it holds text
 
 
 class Policy:
@@ -161,17 +164,19 @@ def rule_on(policy: Policy, path: str) -> Ruling:
     describing = [rule for rule in policy.rules if rule.fields.names(path)]
     described = Hints(*(_answer(describing, key) for key in Hints.__struct_fields__))
     hints = None if described == Hints() else described
-    chosen = False
+    chosen, skip_text = False, None
     for rule in policy.rules:
         if rule.skip.covers(path) or rule.skip_leaves.names(path):
             return Ruling(rule.why, False, hints)
         if rule.take.names(path) or rule.also.covers(path):
-            return Ruling(None, True, hints)
+            return Ruling(None, True, hints, skip_text)
+        if not skip_text and rule.skip_text.names(path):
+            skip_text = rule.why
         if rule.table.take and not chosen:
             if (rest := rule.take.below(path)) is None:
                 return Ruling(rule.table.why or f"{rule.why} doesn't take it", False, hints)
             path, chosen = rest, True  # The object is wanted; later rules may still skip the ids in it.
-    return Ruling(None, False, hints)
+    return Ruling(None, False, hints, skip_text)
 
 
 def missing_fields(policy: Policy, seen: Sequence[str]) -> list[tuple[str, str]]:

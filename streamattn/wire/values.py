@@ -11,7 +11,10 @@ _GAPS = frozenset(
     | {sign + word for sign in ("", "+", "-") for word in ("nan", "inf", "infinity")}
 )
 # Only units that a sender is unlikely to rescale: "900 W" and "1.2 kW" must never share a stream as numbers.
-_UNITS = "°[CF]?|[CFVAW℃℉]|% ?(?:RH)?|Hz|hPa|kWh|bar|ppm|lx|dBm?|rpm"
+_UNITS = (
+    "(?:°|deg ?)[CF]?|[CFVAW℃℉]|% ?(?:RH)?|Hz|hPa|kWh|bar|psi|ppm|lu?x|dB[mA]?|rpm|cm|kg|m/s|km/h|mph"
+    "|[lL]/min|[u\N{MICRO SIGN}\N{GREEK SMALL LETTER MU}]g/m[3³]"
+)
 _NUMBER = re.compile(rf"([-+−]?(?:[0-9]+(?:[.,][0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)\s?(?:{_UNITS})?")  # noqa: RUF001
 _THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
 _WORDS = re.compile(
