@@ -11,7 +11,7 @@ from streamattn.streams.record import Kind, Record
 
 DEFAULT_SIZE = 256
 _RESEND_WINDOW_BYTES = 8 * 512  # fingerprints of the latest items
-_STRAY_NUMBERS, _FEW_CHANGES = 3, 10
+_STRAY_NUMBERS, _BOOT_CHANGES, _FEW_CHANGES = 3, 4, 10
 
 Item = TypeVar("Item", Frame, Reading)
 _pack = msgspec.msgpack.Encoder().encode
@@ -55,8 +55,13 @@ def fitting_readings(record: Record, event: Readings, outputs: list[Output]) -> 
     return kept
 
 
-def turns_numeric(record: Record, watcher: Watcher, event: Readings) -> bool:
-    """Whether a stream of words is a numeric sensor that began with "booting", or with noise."""
+def changes_kind(record: Record, watcher: Watcher, event: Readings) -> bool:
+    """Whether a stream of words is a numeric sensor that began with "booting", or with noise.
+
+    One with no model to lose follows its first number, and turns back if a word comes before the third.
+    """
+    if record.taught or not (record.words or 0 < record.strays < _STRAY_NUMBERS):
+        return False
     previous = record.value
     for item in event.items:
         if isinstance(item.value, str):
@@ -64,10 +69,16 @@ def turns_numeric(record: Record, watcher: Watcher, event: Readings) -> bool:
             previous = item.value
         else:
             record.strays += 1
-    if not record.strays or record.taught:
+    if not record.words:
+        return all(isinstance(item.value, str) for item in event.items)
+    if not record.strays:
         return False
-    free_text = "warning" in watcher.status()
-    return free_text or (record.strays >= _STRAY_NUMBERS and record.changes <= _FEW_CHANGES)
+    if "warning" in watcher.status():  # Its words are free text.
+        record.strays = _STRAY_NUMBERS
+        return True
+    if record.changes <= _BOOT_CHANGES and record.warmup < 1 and record.strays >= len(event.items):
+        return True
+    return record.strays >= _STRAY_NUMBERS and record.changes <= _FEW_CHANGES
 
 
 def new_items(

@@ -29,7 +29,7 @@ class Record(Struct):
     kind: Kind | None = None  # None until the first data
     words: bool = False  # its readings are state words
     changes: int = 0  # from one word to another
-    strays: int = 0  # numbers in a row on a stream of words
+    strays: int = 0  # numbers in a row since a word, until the stream has settled on them
     source: str | None = None
     steps: int = 0
     earlier_steps: int = 0  # before the last reset, so that alert ids never repeat

@@ -74,12 +74,13 @@ class Stream:
         if conflict := admission.conflict(self.name, record, "readings", event.source):
             return [conflict]
         if self.watcher is None:
-            watcher = self._begin_readings(event.items[0], event.hints or Hints())
-        elif record.words and admission.turns_numeric(record, self.watcher, event):
+            by_kind = sorted(event.items, key=lambda item: isinstance(item.value, str))
+            watcher = self._begin_readings(by_kind[(len(by_kind) - 1) // 2], event.hints)  # the commoner kind
+        elif (record.words or record.strays) and admission.changes_kind(record, self.watcher, event):
             for cause in [cause for cause in record.incidents if cause != "silent"]:
-                outputs += incidents.resolve(record, cause, "the stream now sends numbers", event.received)
+                outputs += incidents.resolve(record, cause, "the stream changed its kind", event.received)
             record.lesson, record.earlier_steps = None, record.earlier_steps + record.steps
-            watcher = self._begin_readings(event.items[-1], event.hints or Hints())
+            watcher = self._begin_readings(event.items[-1], event.hints)
         else:
             watcher = self.watcher
         return self._step(watcher, event, admission.fitting_readings(record, event, outputs), outputs)
@@ -118,8 +119,9 @@ class Stream:
         record.objects, record.attended = [found.name for found in event.objects], len(cells.attended)
         return [Objects(self.name, cells.seq, event.received, event.objects), *outputs]
 
-    def _begin_readings(self, first: Reading, hints: Hints) -> Watcher:
-        self.record.words = isinstance(first.value, str)
+    def _begin_readings(self, sample: Reading, hints: Hints | None) -> Watcher:
+        hints = hints or Hints()
+        self.record.words = isinstance(sample.value, str)
         fits = (hints.kind == "state") == self.record.words
         detector = Detector(kind=hints.kind if fits else None, seed=self._settings.seed)
         if "low" not in self.record.settings and "high" not in self.record.settings:

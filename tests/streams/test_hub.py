@@ -190,6 +190,23 @@ def test_words_at_boot_do_not_fix_a_numeric_stream_but_real_states_do(rig):
     assert [record.value for record in rig.hub.records.values()] == [4, "off", 1]
 
 
+def test_no_number_is_lost_after_a_boot_word(rig):
+    for payload in ["booting", "connecting", "21.5", "21.6", "21.7"]:
+        rig.send("readings/bare", payload)
+    rig.send("readings/listed", ["booting", 1, 2])
+    values = [cells.value for errors in only(Errors, rig.outputs) for cells in errors.records]
+    assert values == ["booting", "connecting", 21.5, 21.6, 21.7, 1, 2]
+    assert reasons(rig.send("readings/bare", "error")) == ["conflict"]
+
+
+def test_a_stray_number_neither_turns_a_young_state_stream_for_good_nor_costs_an_old_one_its_model(rig):
+    for payload in ["on", "off", "0", "on", "off"]:
+        assert only(Errors, rig.send("readings/young", payload))
+    rig.send("readings/old", ["closed"] * 400)
+    assert reasons(rig.send("readings/old", "0")) == ["conflict"]
+    assert rig.hub.records["old"].warmup == 1
+
+
 def test_gaps_are_counted_resends_refused_and_a_restart_believed(rig):
     def send(seq, ts):
         return rig.send("frames/s", {"active": [1], "seq": seq, "ts": ts})
