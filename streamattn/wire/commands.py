@@ -76,7 +76,7 @@ def read_command(channel: str, stream: str, payload: bytes, received: float) -> 
     payloads.check_size(payload)
     command = Command(stream, received, next(iter(_OPS[channel])))
     try:
-        message = payloads.parse(payload)
+        message = payloads.parse(payload, not_finite=b"1e999")  # As null, it would clear a limit.
         if not isinstance(message, dict):
             raise ValueError(f'a command is an object, such as {{"op": "{command.op}"}}')
         command.id = _repeatable(message.pop("id", None))

@@ -60,8 +60,8 @@ def trim(payload: bytes) -> bytes:
     return payload.removeprefix(BOM_UTF8).rstrip(b"\0").strip()
 
 
-def parse(payload: bytes) -> Any:
-    """JSON or msgpack. NaN and infinity, which JSON lacks and devices print anyway, give None."""
+def parse(payload: bytes, not_finite: bytes = b"null") -> Any:
+    """JSON or msgpack. NaN and infinity, which JSON lacks and devices print anyway, read as `not_finite`."""
     binary = is_msgpack(payload)
     try:
         if binary:
@@ -70,7 +70,9 @@ def parse(payload: bytes) -> Any:
         try:
             return _JSON.decode(payload)
         except msgspec.DecodeError:
-            return _JSON.decode(_STRING_OR_NOT_FINITE.sub(lambda found: found[1] or b"null", trim(payload)))
+            return _JSON.decode(
+                _STRING_OR_NOT_FINITE.sub(lambda found: found[1] or not_finite, trim(payload))
+            )
     except RecursionError:
         raise too_deep() from None
     except (msgspec.DecodeError, ValueError, TypeError, OverflowError) as error:

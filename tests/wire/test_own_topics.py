@@ -275,3 +275,9 @@ def test_one_off_topics_do_not_pile_up(monkeypatch):
 
 def test_packed_bits_cannot_swell_without_bound():
     assert reason(decode("frames", msgpack.packb([{"bits": b"\xff" * 128}] * 1025))) == "too_large"
+
+
+@pytest.mark.parametrize("payload", [b'{"op": "mute", "seconds": NaN}', b'{"op": "set", "high": NaN}'])
+def test_nan_in_a_command_is_an_error_and_not_for_ever_or_no_limit(payload):
+    (command,) = Decoder().decode("streamattn/control/s", payload, 0.0)
+    assert " must be " in command.error
