@@ -14,6 +14,7 @@ import msgspec
 from streamattn.broker import Broker
 from streamattn.mistakes import UserError
 from streamattn.settings import Settings, load_settings
+from streamattn.wire.topics import check_filter, name_fault
 
 _ATTENTION_OPS = ("teach", "attend", "release", "forget")
 _WINDOW = 500  # messages that the broker has yet to acknowledge
@@ -56,16 +57,16 @@ class Client:
 
     async def publish(self, stream: str, item: Any) -> None:
         """Send a frame (`{"active": [...]}`), a reading, a list of either, or the bytes of an image."""
-        if isinstance(item, bytes):
-            return await self.send(f"{self.prefix}images/{stream}", item)
-        first = item[0] if isinstance(item, list) and item else item
+        if isinstance(item, bytes | bytearray):
+            return await self.send(self._topic("images", stream), bytes(item))
+        item = _plain(item)
+        first = item[0] if isinstance(item, list | tuple) and item else item
         kind = (
             "frames"
-            if isinstance(first, dict) and isinstance(_plain(first.get("active")), list)
+            if isinstance(first, dict) and isinstance(first.get("active"), list | tuple)
             else "readings"
         )
-        payload = item.encode() if isinstance(item, str) else msgspec.json.encode(item, enc_hook=_plain)
-        return await self.send(f"{self.prefix}{kind}/{stream}", payload)
+        return await self.send(self._topic(kind, stream), _encode(item))
 
     async def command(
         self, stream: str, op: str, *, timeout_seconds: float = 10, **keys: Any
@@ -77,9 +78,9 @@ class Client:
         for key, value in keys.items():
             if isinstance(value, float) and not math.isfinite(value):  # JSON would turn it into null.
                 raise UserError(f"{key} must be a finite number, not {value}.")
-        topic = f"{self.prefix}{'feedback' if op in _ATTENTION_OPS else 'control'}/{stream}"
+        topic = self._topic("feedback" if op in _ATTENTION_OPS else "control", stream)
         async with self.listen("replies", stream=stream) as replies:
-            await self.send(topic, msgspec.json.encode(body, enc_hook=_plain))
+            await self.send(topic, _encode(_plain(body)))
             try:
                 async with asyncio.timeout(timeout_seconds):
                     reply = await anext(
@@ -104,6 +105,8 @@ class Client:
     @asynccontextmanager
     async def subscription(self, *filters: str) -> AsyncIterator[AsyncIterator[aiomqtt.Message]]:
         """Raw messages on any topics, from the moment that the block is entered."""
+        for topic_filter in filters:
+            check_filter(topic_filter)
         queue: asyncio.Queue[aiomqtt.Message | None] = asyncio.Queue()
 
         async def messages() -> AsyncIterator[aiomqtt.Message]:
@@ -133,6 +136,11 @@ class Client:
         """Publish any message at QoS 1, and wait until the broker has it."""
         async with self._explained():
             await self._mqtt.publish(topic, payload, qos=1)
+
+    def _topic(self, channel: str, stream: str) -> str:
+        if fault := name_fault(stream):  # The service would not answer, or the broker would hang up.
+            raise UserError(f"Give another name than {stream[:80]!r}: {fault}.")
+        return f"{self.prefix}{channel}/{stream}"
 
     async def _dispatch(self) -> None:
         with suppress(aiomqtt.MqttError):
@@ -164,5 +172,20 @@ class Client:
 
 
 def _plain(value: Any) -> Any:
-    """Numpy's arrays and numbers as Python's, without importing numpy."""
-    return value.tolist() if hasattr(value, "tolist") else value
+    """Any arrays, sets and numbers as Python's lists and numbers, without importing numpy."""
+
+    def convert(other: Any) -> Any:
+        if hasattr(other, "tolist"):
+            return other.tolist()
+        if isinstance(other, range):
+            return list(other)
+        raise UserError(f"A {type(other).__name__} can't be sent. Use numbers, text, lists and dicts.")
+
+    return msgspec.to_builtins(value, enc_hook=convert)
+
+
+def _encode(item: Any) -> bytes:
+    try:
+        return item.encode() if isinstance(item, str) else msgspec.json.encode(item)
+    except UnicodeEncodeError as error:
+        raise UserError(f"{error.object[:80]!r} is not valid text. Write it in UTF-8.") from None

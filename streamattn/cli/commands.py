@@ -92,6 +92,8 @@ def control(
         "min_deviation": min_deviation,
     }
     cleared = [key.replace("-", "_") for key in clear or ()]
+    if not set(cleared) <= {"sensitivity", "direction", "min_deviation", "low", "high"}:
+        raise UserError("--clear takes sensitivity, direction, min-deviation, low or high.")
     _send(_settings(config, broker, prefix), stream, op, keys | {"low": low, "high": high}, cleared)
 
 
@@ -117,6 +119,7 @@ def streams(
 ) -> None:
     """List each stream's kind, warm-up, surprise and attention."""
     import json
+    from http.client import HTTPException
     from urllib.request import ProxyHandler, build_opener
 
     from rich.console import Console
@@ -124,11 +127,11 @@ def streams(
     from streamattn.settings import load_settings
     from streamattn.view import stream_table
 
-    address = load_settings(config, http=http).http
+    address = load_settings(config, http=http).http.removeprefix("http://")
     try:
         with build_opener(ProxyHandler({})).open(f"http://{address}/streams", timeout=30) as response:
             described = json.load(response)
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, HTTPException) as error:
         raise UserError(
             f"No service answers at {address} ({error}). Start `streamattn serve`, or set --http."
         ) from None

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Self
-from urllib.parse import urlsplit
 
 import msgspec
 from prometheus_client import CollectorRegistry, generate_latest
@@ -64,14 +63,21 @@ class _Handler(BaseHTTPRequestHandler):
     server: Web
     timeout = 10
 
+    def handle(self) -> None:
+        with suppress(ConnectionError):  # A probe that hangs up must not put a traceback in the log.
+            super().handle()
+
     def do_GET(self) -> None:
-        status, content_type, body = self.server.answer(urlsplit(self.path).path)
-        with suppress(ConnectionError):
-            self.send_response(status)
-            self.send_header("Content-Type", content_type)
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
+        status, content_type, body = self.server.answer(self.path.partition("?")[0])
+        self.send_response(status)
+        self.send_header("Content-Type", content_type)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        if self.command == "GET":
             self.wfile.write(body)
+
+    def do_HEAD(self) -> None:
+        self.do_GET()
 
     def log_message(self, *request: object) -> None:
         """A line for every scrape would drown the log."""

@@ -31,7 +31,7 @@ def test_an_operators_round(service, mosquitto, tap, monkeypatch):
     assert json.loads(run("control", name, "set", "--clear", "low").stdout)["settings"] == {
         "sensitivity": "high"
     }
-    row = run("streams", "--http", service.http).stdout.splitlines()[1].split()
+    row = run("streams", "--http", f"http://{service.http}").stdout.splitlines()[1].split()
     assert (row[:3], row[-1]) == ([name, "frames", "10"], "end")
     assert run("release", name, "end").returncode == run("forget", name, "end").returncode == 0
     assert "has not been taught" in run("attend", name, "end").stderr
@@ -62,6 +62,7 @@ def test_watch_prints_lines_and_outlasts_strangers(mosquitto, tap):
         ("serve --http 127.0.0.1:{port} --broker mqtt://127.0.0.1:{port} --subscribe a/#/b", "a/#/b"),
         ("streams --http 127.0.0.1:{port}", "No service answers"),
         ("teach s name --from yesterday", "is not a time"),
+        ("control s set --clear op --broker mqtt://127.0.0.1:{port}", "--clear takes"),
         ("worker --partition 2/2", "K from 0"),
     ],
 )

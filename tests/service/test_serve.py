@@ -1,9 +1,12 @@
 """The main job, through a real broker."""
 
 import json
+import socket
+import struct
 import subprocess
 
 import msgpack
+import numpy as np
 import pytest
 from harness import Service, Tap, wait_for
 
@@ -30,6 +33,31 @@ async def test_a_client_teaches_attends_and_releases(service, mosquitto):
         assert not any(cells["active"] for cells in await lap())
         with pytest.raises(UserError, match="has not been taught"):
             await client.command("line/1", "attend", name="other")
+
+
+async def test_a_client_sends_any_collection_as_a_frame_and_explains_what_it_cannot(service, mosquitto):
+    async with Client(mosquitto.url) as client, client.listen("errors") as heard:
+        for number, active in enumerate([(1, 2), {1, 2}, range(1, 3), np.array([1, 2])]):
+            await client.publish(f"s{number}", ({"active": active},))
+            answer = await anext(heard)
+            assert (answer.stream, answer.body["active"]) == (f"s{number}", [1, 2])
+        for stream, item in [("", 1), ("a\x1b", 1), ("s", object()), ("s", {"a": "\udcff"})]:
+            with pytest.raises(UserError):
+                await client.publish(stream, item)
+        assert (await client.command("s0", "status"))["steps"] == 1
+
+
+def test_probes_may_use_head_or_hang_up(service):
+    host, port = service.http.split(":")
+    with socket.create_connection((host, int(port))) as probe:
+        probe.sendall(b"GE")
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    with socket.create_connection((host, int(port))) as probe, probe.makefile("rb") as reader:
+        probe.sendall(b"HEAD /healthz?a HTTP/1.0\r\n\r\n")
+        answer = reader.read()
+    assert (answer.split()[1], answer[-4:]) == (b"200", b"\r\n\r\n")
+    service.stop()
+    assert "Traceback" not in service.log
 
 
 def test_bad_messages_are_counted_and_harm_nothing(service, tap, need):
