@@ -40,7 +40,7 @@ class Board:
     def update(self, heard: Heard) -> None:
         if heard.kind == "alerts":
             self._alerts.append(line(heard))
-        elif heard.kind == "errors":
+        elif heard.kind == "errors" and _is_drawable(heard.body):
             row = self.rows.setdefault(heard.stream, _Row(heard.body))
             row.cells = heard.body
             row.surprises.append(heard.body["surprise"])
@@ -131,6 +131,12 @@ async def watch(settings: Settings, stream: str, seconds: float | None) -> None:
                         board.update(heard)
                     else:
                         print(text.plain, flush=True)
+
+
+def _is_drawable(cells: dict[str, Any]) -> bool:
+    size, columns = cells["size"], [*cells["active"], *cells["attended"]]
+    inside = type(size) is int and all(type(column) is int and 0 <= column < size for column in columns)
+    return inside and bool(0 <= cells["surprise"] <= 1)
 
 
 def _strip(cells: dict[str, Any]) -> Text:

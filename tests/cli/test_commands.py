@@ -5,6 +5,9 @@ import sys
 import pytest
 from harness import free_port, wait_for
 
+from streamattn.client import Heard
+from streamattn.view import Board
+
 LOOP = [{"active": list(range(start, start + 6)), "ts": 1_000 + start} for start in range(0, 60, 6)]
 COMMAND = [sys.executable, "-m", "streamattn"]
 
@@ -51,6 +54,14 @@ def test_watch_prints_lines_and_outlasts_strangers(mosquitto, tap):
     finally:
         watching.kill()
         watching.communicate()
+
+
+def test_the_live_view_leaves_out_a_record_that_it_could_not_draw():
+    board, good = Board(rows=9, alerts=1), {"active": [3], "attended": [], "surprise": 1.0, "size": 256}
+    for name, change in {"good": {}, "wide": {"active": [300]}, "odd": {"surprise": -9}}.items():
+        board.update(Heard("errors", name, good | change))
+    board.render()
+    assert list(board.rows) == ["good"]
 
 
 @pytest.mark.parametrize(
