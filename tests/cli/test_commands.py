@@ -5,6 +5,9 @@ import sys
 import pytest
 from harness import free_port, wait_for
 
+from streamattn.client import Heard
+from streamattn.view import Board
+
 LOOP = [{"active": list(range(start, start + 6)), "ts": 1_000 + start} for start in range(0, 60, 6)]
 COMMAND = [sys.executable, "-m", "streamattn"]
 
@@ -31,7 +34,7 @@ def test_an_operators_round(service, mosquitto, tap, monkeypatch):
     assert json.loads(run("control", name, "set", "--clear", "low").stdout)["settings"] == {
         "sensitivity": "high"
     }
-    row = run("streams", "--http", service.http).stdout.splitlines()[1].split()
+    row = run("streams", "--http", f"http://{service.http}").stdout.splitlines()[1].split()
     assert (row[:3], row[-1]) == ([name, "frames", "10"], "end")
     assert run("release", name, "end").returncode == run("forget", name, "end").returncode == 0
     assert "has not been taught" in run("attend", name, "end").stderr
@@ -53,6 +56,14 @@ def test_watch_prints_lines_and_outlasts_strangers(mosquitto, tap):
         watching.communicate()
 
 
+def test_the_live_view_leaves_out_a_record_that_it_could_not_draw():
+    board, good = Board(rows=9, alerts=1), {"active": [3], "attended": [], "surprise": 1.0, "size": 256}
+    for name, change in {"good": {}, "wide": {"active": [300]}, "odd": {"surprise": -9}}.items():
+        board.update(Heard("errors", name, good | change))
+    board.render()
+    assert list(board.rows) == ["good"]
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -62,6 +73,7 @@ def test_watch_prints_lines_and_outlasts_strangers(mosquitto, tap):
         ("serve --http 127.0.0.1:{port} --broker mqtt://127.0.0.1:{port} --subscribe a/#/b", "a/#/b"),
         ("streams --http 127.0.0.1:{port}", "No service answers"),
         ("teach s name --from yesterday", "is not a time"),
+        ("control s set --clear op --broker mqtt://127.0.0.1:{port}", "--clear takes"),
         ("worker --partition 2/2", "K from 0"),
     ],
 )
