@@ -11,7 +11,7 @@ from streamattn.pipeline.offline import Offline
 from streamattn.replay.progress import compile_notice, progress
 from streamattn.replay.report import Report
 from streamattn.replay.sources import Source
-from streamattn.replay.targets import Targets
+from streamattn.replay.targets import Targets, draft_of
 from streamattn.replay.writers import Sink, open_writer
 from streamattn.settings import Settings
 
@@ -27,11 +27,15 @@ def replay(
 
         plot = Plot()
     with ExitStack() as stack:
+        # Unwound in reverse: the files are finished, the models saved, and only then older files replaced.
+        out, alerts, picture = (
+            path and stack.enter_context(draft_of(path))
+            for path in (targets.out, targets.alerts, targets.plot)
+        )
         stack.enter_context(compile_notice())
         core = stack.enter_context(Offline(settings, targets.state))
-        for path, alerts in ((targets.out, False), (targets.alerts, True)):
-            if path:
-                sinks.append(stack.enter_context(open_writer(path, zone, alerts=alerts)))
+        for path in filter(None, (out, alerts)):
+            sinks.append(stack.enter_context(open_writer(path, zone, alerts=path is alerts)))
         advance = stack.enter_context(progress("Replaying", sum(source.size for source in sources)))
         for event, outputs in play(sources, core, advance):
             if plot:
@@ -42,8 +46,8 @@ def replay(
             notes = [*report.notes.lines(), *(line for source in sources for line in source.notes.lines())]
             raise UserError(" ".join(["Nothing could be replayed.", *notes[:1]]))
         tables = list(report.lines(lambda name: _warmup(core, name)))
-    if plot and targets.plot:
-        plot.save(targets.plot, zone)
+        if plot and picture:
+            plot.save(picture, zone)
     return tables, report.notes.lines()
 
 

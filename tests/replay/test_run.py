@@ -1,6 +1,7 @@
 import csv
 import json
 import random
+from datetime import UTC
 
 import numpy as np
 import pytest
@@ -8,8 +9,13 @@ from PIL import Image
 
 from streamattn import Detector
 from streamattn.mistakes import UserError
+from streamattn.replay.options import Options
 from streamattn.replay.plot import _Buckets
 from streamattn.replay.recording import recorded_line
+from streamattn.replay.run import replay
+from streamattn.replay.sources import read_sources
+from streamattn.replay.targets import Targets
+from streamattn.settings import Settings
 
 T0 = 1773480000.0  # 2026-03-14 09:20 UTC
 
@@ -63,6 +69,40 @@ def test_an_input_is_never_overwritten(cli, fridge):
     with pytest.raises(UserError, match="would be overwritten"):
         cli("replay", fridge, "--out", fridge)
     assert fridge.read_text() == before
+
+
+@pytest.mark.parametrize("failure", [KeyboardInterrupt, UserError])
+def test_a_run_that_ends_early_changes_no_file(cli, fridge, tmp_path, failure):
+    targets = Targets(*(tmp_path / name for name in ("out.csv", "alerts.jsonl", "plot.svg", "state")))
+    cli("replay", fridge, "--out", targets.out, "--plot", targets.plot, "--state", targets.state)
+
+    def files():
+        return {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")}
+
+    def failing(batches):
+        yield from batches
+        raise failure
+
+    before = files()
+    (source,) = read_sources([fridge], Options(stream="other"), Settings())
+    source.batches = failing(source.batches)
+    with pytest.raises(failure):
+        replay([source], Settings(), targets, UTC)
+    assert files() == before
+
+
+def test_a_replaced_file_keeps_its_links_and_its_permissions(cli, fridge, tmp_path):
+    real, link = tmp_path / "real.jsonl", tmp_path / "latest.jsonl"
+    real.touch(0o600)
+    link.symlink_to(real)
+    cli("replay", fridge, "--out", link)
+    assert (len(real.read_text().splitlines()), real.stat().st_mode & 0o777) == (700, 0o600)
+
+
+def test_a_folder_is_not_taken_for_the_file_to_write(cli, fridge, tmp_path):
+    (tmp_path / "out.csv").mkdir()
+    with pytest.raises(UserError, match="isn't a file"):
+        cli("replay", fridge, "--out", tmp_path / "out.csv")
 
 
 def test_a_recording_obeys_its_commands_and_notices_silence(cli, replayed, tmp_path):
