@@ -7,13 +7,13 @@ belongs to. A table may be both.
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import dropwhile, filterfalse, islice, pairwise, takewhile
+from itertools import dropwhile, filterfalse, islice, takewhile
 from operator import ne
 
 from streamattn.mistakes import UserError, near_miss
 from streamattn.replay.header import Row, first_data_row, header_row, headings_of, mostly
 from streamattn.replay.headings import (
-    is_hour_heading,
+    is_calendar_heading,
     is_id_heading,
     is_key_heading,
     is_remark_heading,
@@ -25,41 +25,44 @@ from streamattn.replay.headings import (
 )
 from streamattn.replay.numbers import is_gap, looks_numeric
 from streamattn.replay.options import Options, folded
-from streamattn.replay.times import as_number, has_clock, has_date, is_dotted_clock, is_epoch
+from streamattn.replay.timeparts import Time, find_time
+from streamattn.replay.times import has_clock, has_date, is_epoch
 
 SAMPLE_ROWS = 2_000
 _SAMPLE_CELLS = 200_000
 _COLUMNS = 16_384  # as in a spreadsheet
 
+_SPARE_KEYS = 16  # Each is tried with all the others.
+_ROW_NUMBERS = list(map(str, range(1, 21)))
 _INFLUX_OWN = {"", "result", "table", "_start", "_stop", "_time"}
-_NUMBERED_DAY = re.compile(r"\d{5}|\d{8}")  # a serial date, or 20260314
-_HOUR = re.compile(r"[01]?\d|2[0-4]")
-_HALF_DAY = re.compile("[AP]M", re.I)
-_CALENDAR = ("year", "month", "day", "hour", "minute", "second")
 
 
 @dataclass(frozen=True)
 class Layout:
     headings: list[str]
-    time: list[str]  # one column, or the parts of a time, or none
+    time: Time
     keys: list[str]
     values: list[str]
     main: str | None = None  # the value column that the keys alone name
-    marker: str | None = None  # a cell by which the header is known when it comes again
+    ditto: Sequence[str] = ()  # columns in which an empty cell repeats the one above
+    markers: frozenset[str] = frozenset()  # cells by which the header is known when it comes again
 
     @property
     def unread(self) -> list[str]:
-        used = {*self.time, *self.keys, *self.values} | (_INFLUX_OWN if self.time == ["_time"] else set())
+        used = {*self.time.columns, *self.keys, *self.values}
+        used |= _INFLUX_OWN if "_time" in used else set()
         return [heading for heading in self.headings if heading and heading not in used]
 
     def under(self, header: Row) -> "Layout":
         """The layout after another header: joined exports and InfluxDB's tables each bring their own."""
-        headings = headings_of(header)
+        known = {folded(name): name for name in self.headings} | {name: name for name in self.headings}
+        headings = headings_of([known.get(cell) or known.get(folded(cell), cell) for cell in header])
         if self.main == "_value":
             return replace(self, headings=headings, keys=_influx_keys(headings))
-        if missing := {*self.time, *self.keys} - {*headings}:
+        if missing := {*self.time.columns, *self.keys} - {*headings}:
             raise UserError(f"a later header has no column {min(missing)!r}. Give each table its own file.")
-        values = [name for name in headings if name in self.values or (name and name not in self.headings)]
+        others = {"", *self.headings} - {*self.values}
+        values = [name for name in headings if name not in others]
         return replace(self, headings=headings, values=values)
 
 
@@ -99,6 +102,7 @@ def _judge(rows: list[list[str]], options: Options) -> tuple[Layout, int]:
     influx_headers = [place for place, (_, row) in enumerate(filled) if "_time" in row]
     if influx_headers:  # Only its first table, without the annotations.
         first, second, *_ = *influx_headers, len(filled)
+        options = replace(options, keys=options.keys or _influx_tags([row for _, row in filled[: first + 1]]))
         filled = [(n, row) for n, row in filled[first:second] if not row[0].startswith("#")]
     sample = [[cell.strip() for cell in row] for _, row in filled]
     start = first_data_row(sample)
@@ -111,14 +115,15 @@ def _judge(rows: list[list[str]], options: Options) -> tuple[Layout, int]:
     columns = {heading: [row[place] for row in body] for place, heading in enumerate(headings)}
     layout = _assign_roles(columns, options)
     if above is None:
-        if start and not (layout.time or options.separator) and all(map(_is_split_number, body)):
+        if start and not (layout.time.columns or options.separator) and all(map(_is_split_number, body)):
             raise UserError(
                 f"{','.join(body[0])} could be one number or two. "
                 "Add --separator ';' if the comma is decimal, or else --separator ','."
             )
         return layout, filled[start][0]
-    marker = filled[above][1][headings.index(layout.time[0])] if layout.time else None
-    return replace(layout, marker=marker or None), filled[above][0] + 1
+    marker = filled[above][1][headings.index(layout.time.columns[0])] if layout.time.columns else ""
+    markers = frozenset({marker, marker.lower(), marker.upper(), marker.title(), marker.capitalize()} - {""})
+    return replace(layout, markers=markers), filled[above][0] + 1
 
 
 def _is_split_number(row: Row) -> bool:
@@ -139,12 +144,20 @@ def _influx_keys(headings: list[str]) -> list[str]:
     return sorted(keys, key=lambda name: (name == "_field", name != "_measurement"))
 
 
+def _influx_tags(opening: list[list[str]]) -> list[str]:
+    """After a pivot each field has a column, and only the #group annotation tells a tag from a field."""
+    *annotations, header = opening
+    groups = next((row for row in annotations if row[0] == "#group" and "_value" not in header), [])
+    return _influx_keys([name for name, grouped in zip(header, groups, strict=False) if grouped == "true"])
+
+
 def _assign_roles(columns: dict[str, list[str]], options: Options) -> Layout:
     headings = list(columns)
-    time = [_named(options.time_column, headings)] if options.time_column else _time_columns(columns)
+    when = Time([_named(options.time_column, headings)]) if options.time_column else find_time(columns)
+    time = when.columns
     keys = [_named(key, headings) for key in options.keys]
     if time == ["_time"] and "_value" in columns and not keys:
-        return Layout(headings, time, _influx_keys(headings), ["_value"], "_value")
+        return Layout(headings, when, _influx_keys(headings), ["_value"], "_value")
 
     own = {*time, *keys} | (_INFLUX_OWN if time == ["_time"] else set())
     rest = {name: cells for name, cells in columns.items() if name not in own}
@@ -156,7 +169,7 @@ def _assign_roles(columns: dict[str, list[str]], options: Options) -> Layout:
         keys = _key_columns(rest, texts, main, list(zip(*(columns[name] for name in time), strict=True)))
 
     def is_signal(name: str, cells: list[str]) -> bool:
-        if is_id_heading(name) or is_remark_heading(name):
+        if is_id_heading(name) or is_remark_heading(name) or (time and is_calendar_heading(name)):
             return False
         if mostly(has_date, cells) or mostly(has_clock, cells):
             return False
@@ -164,6 +177,8 @@ def _assign_roles(columns: dict[str, list[str]], options: Options) -> Layout:
             return not main and len(set(cells)) <= max(20, len(cells) // 2)
         if is_row_number_heading(name):
             return not mostly(str.isdecimal, cells)
+        if time and len(rest) > 1 and name == headings[0] and cells[:20] == _ROW_NUMBERS:
+            return False
         return not (is_time_heading(name) and ((main and keys) or mostly(is_epoch, cells)))
 
     others = [name for name in rest if name not in keys]
@@ -175,56 +190,19 @@ def _assign_roles(columns: dict[str, list[str]], options: Options) -> Layout:
         )
     if keys and [*map(plain, values)] == ["state"]:
         main = values[0]
-    return Layout(headings, time, keys, values, main)
+    ditto = [*time[: when.dated], *(key for key in keys if _heads_groups(columns[key]))]
+    return Layout(headings, when, keys, values, main, ditto)
+
+
+def _heads_groups(cells: list[str]) -> bool:
+    """Whether each name is written once, above a run of empty cells, as merged cells are saved."""
+    filled = list(filter(None, cells))
+    return bool(cells[0]) and len(set(filled)) == len(filled) < len(cells) / 2
 
 
 def _is_text(cells: list[str]) -> bool:
     present = list(islice(filterfalse(is_gap, filter(None, cells)), 100))
     return 5 * sum(map(looks_numeric, present)) < len(present)
-
-
-def _time_columns(columns: dict[str, list[str]]) -> list[str]:
-    if "_time" in columns:
-        return ["_time"]
-    by_unit = {plain(name): name for name in columns}
-    parts = [by_unit[unit] for unit in takewhile(by_unit.__contains__, _CALENDAR)]
-    dated = [name for name, cells in columns.items() if mostly(has_date, cells)]
-    clocked = [name for name, cells in columns.items() if mostly(has_clock, cells)]
-    named = [name for name in columns if is_time_heading(name)]
-    clocked += [name for name in named if mostly(is_dotted_clock, columns[name]) and dated[:1] != [name]]
-    counted = [name for name, cells in columns.items() if _runs_one_way(cells)]
-    epochs = [name for name in (*named, *counted) if mostly(is_epoch, columns[name])]
-
-    def best(names: list[str]) -> list[str]:
-        return [max(names, key=lambda name: (name in named, len(set(columns[name]))))] if names else []
-
-    dated = [name for name in dated if name not in clocked or mostly(has_clock, columns[name])]
-    clock_only = [name for name in clocked if name not in dated and (name in named or dated)]
-    if clock_only and not dated:
-        dated = [name for name in named if mostly(_NUMBERED_DAY.fullmatch, columns[name])]
-    halves = [name for name, cells in columns.items() if clock_only and mostly(_HALF_DAY.fullmatch, cells)]
-    hours = [
-        name for name in columns if dated and is_hour_heading(name) and mostly(_HOUR.fullmatch, columns[name])
-    ]
-    found = (
-        best([name for name in dated if name in clocked])
-        or best([name for name in epochs if name in named])
-        or best(dated) + best(clock_only or hours) + halves[:1]
-        or (parts if len(parts) >= 3 else [])
-        or epochs[:1]
-        or [name for name in named if name in counted][:1]
-    )
-    if not found and named and not mostly(looks_numeric, columns[named[0]]):
-        raise UserError(
-            f"{columns[named[0]][0]!r} in the column {named[0]!r} is no time. Write it as 2026-03-14 09:20."
-        )
-    return found
-
-
-def _runs_one_way(cells: list[str]) -> bool:
-    numbers = [number for number in map(as_number, cells[:100]) if number is not None]
-    steps = [after > before for before, after in pairwise(numbers) if after != before]
-    return 2 * len(numbers) > len(cells[:100]) and not 0.2 * len(steps) < sum(steps) < 0.8 * len(steps)
 
 
 def _key_columns(
@@ -257,7 +235,7 @@ def _key_columns(
     def repeats(names: list[str]) -> int:
         return len(times) - len(set(zip(times, *(columns[name] for name in names), strict=True)))
 
-    unexplained = repeats(keys)
+    unexplained, spare = repeats(keys), spare[:_SPARE_KEYS]
     if 5 * unexplained > len(times) and 10 * repeats(keys + spare) < unexplained:
         for name in spare[::-1]:
             fewer = [other for other in spare if other != name]

@@ -19,7 +19,7 @@ from streamattn.wire.values import read_text
 
 _MARKS = {"point": ".", "comma": ","}
 _QUANTITY = re.compile(
-    r"[$€£]?(?P<sign>[-+\N{MINUS SIGN}]?)[$€£]?"
+    r"[$€£]?(?P<sign>[-+\N{MINUS SIGN}\N{EN DASH}]?)[$€£]?"
     r"(?P<digits>[.,]?\d(?:[\d.,]|[\s'\N{RIGHT SINGLE QUOTATION MARK}](?=\d{3}))*+)"
     r"(?P<exponent>[eE][-+]?\d{1,3})?"
     r"\s?(?P<unit>(?![-+:_.,])[^\d\s]{0,10}(?:(?<=m)[23](?:/[a-z]+)?)?)"
@@ -199,8 +199,10 @@ def _common_scale(units: set[str]) -> dict[str, Decimal] | None:
         return None
     units = units - {""}
     shortest = min(units, key=len)
-    if len(units) == 1:
-        return {shortest: Decimal(1)}
+    # By hand, °C is also c and kWh is also KWH. But milli isn't mega, and a bit isn't a byte.
+    spellings = {re.sub("[AC-LN-Z]|(?<=.)M", lambda c: c[0].lower(), unit).strip("°º*?") for unit in units}
+    if len(spellings - {""}) <= 1:
+        return dict.fromkeys(units, Decimal(1))
     for base in (shortest, shortest[1:], shortest[2:]):
         prefixes = {unit: unit.removesuffix(base) if unit.endswith(base) else "?" for unit in units}
         if base and not re.match("m[23²³]", base) and {*prefixes.values()} <= {*_PREFIXES}:

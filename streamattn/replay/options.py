@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from datetime import UTC, tzinfo
+from functools import cached_property
 from typing import Any, Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -50,13 +51,16 @@ class Options:
         >>> Options(columns=['Power{job="a"}=plant/power']).choice_for('power{job="a"}')
         ('Power{job="a"}=plant/power', 'plant/power')
         """
-        wanted = set(map(folded, names))
-        for choice in self.columns:
-            # A heading may itself hold "=", so each one is tried as the divider.
-            for cut in (len(choice), *(match.start() for match in re.finditer("=", choice))):
-                if folded(choice[:cut]) in wanted:
-                    return choice, choice[cut + 1 :].strip()
-        return None
+        return next(filter(None, map(self._choices.get, map(folded, names))), None) if self.columns else None
+
+    @cached_property
+    def _choices(self) -> dict[str, tuple[str, str]]:
+        # A heading may itself hold "=", so each one is tried as the divider.
+        return {
+            folded(choice[:cut]): (choice, choice[cut + 1 :].strip())
+            for choice in reversed(self.columns)
+            for cut in (len(choice), *(match.start() for match in re.finditer("=", choice)))
+        }
 
 
 def _zone(name: str) -> tzinfo:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from functools import cached_property
-from math import inf
+from math import ceil, inf
 from operator import gt, lt
 from tempfile import SpooledTemporaryFile
 from typing import Any, cast
@@ -27,6 +27,7 @@ Samples = Readings | Frames
 _DECODER = msgspec.msgpack.Decoder(list[Samples])
 _BYTES_IN_MEMORY = 1 << 20
 _VOCABULARY = 1_000
+_DAY = 86_400
 
 
 @dataclass
@@ -64,6 +65,7 @@ class Spool:
         self._chunks: list[tuple[int, int]] = []  # offset and length
         self._tallies: dict[str, _Tally] = defaultdict(_Tally)
         self.zone: tzinfo | None = None  # of times that can occur twice, when clocks are put back
+        self.dateless = False  # whether times start again at midnight
 
     def add(self, chunk: list[Samples]) -> None:
         """Each event's `stream` is a label, which `play` replaces with a name. Every item has its `ts`."""
@@ -106,11 +108,11 @@ class Spool:
             )
         if tally.backwards:
             notes.count("Streams that run newest first, and were played oldest first", label)
-        if against := min(tally.steps["on"], tally.steps["back"]):
+        if against := 0 if self.dateless else min(tally.steps["on"], tally.steps["back"]):
             notes.count("Steps back in time, played in the file's order", label, against)
-        if (
-            tally.size > 10 and against + 2 * (tally.size - tally.steps.total()) > tally.size // 2
-        ) or against > 5:
+        if repeats := tally.numbers + tally.words - tally.steps.total() - 1:
+            notes.count("Steps at the same time as the one before, which were played too", label, repeats)
+        if (tally.size > 10 and against + 2 * repeats > tally.size // 2) or against > 5:
             notes.say("Times repeat or go back. If a column tells several sensors apart, name it with --key.")
 
     def play(self, names: Mapping[str, str]) -> Iterator[list[Samples]]:
@@ -139,19 +141,27 @@ class Spool:
                 item.value = tally.respellings.get(item.value, item.value)
         if self.zone:
             fold.unfold(event.items, self.zone)
+        if self.dateless:
+            fold.count_days(event.items)
         if event.items:
             event.received = cast(float, event.items[-1].ts)
 
 
 @dataclass
 class _Fold:
-    """Tells apart the two passes through the hour that is repeated when clocks are put back."""
+    """Tells apart, by their order, the moments at which a clock shows the same."""
 
     last: float = -inf
     step: float = 0
 
     def unfold(self, items: list[Any], zone: tzinfo) -> None:
+        """An hour is repeated when clocks are put back."""
         for item in items:
             if item.ts < self.last or (item.ts == self.last and self.step >= 3_600):
                 item.ts = later_twin(item.ts, zone)
             self.last, self.step = item.ts, item.ts - self.last
+
+    def count_days(self, items: list[Any]) -> None:
+        """A step back of over an hour has passed midnight. A shorter one is a clock being set."""
+        for item in items:
+            self.last = item.ts = item.ts + _DAY * ceil(max(0, self.last - 3_600 - item.ts) / _DAY)

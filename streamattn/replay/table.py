@@ -1,6 +1,6 @@
 """Rows of text to readings: wide and long tables, a chunk at a time."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice, pairwise
 from typing import NamedTuple, cast
@@ -8,7 +8,7 @@ from typing import NamedTuple, cast
 from streamattn import limits
 from streamattn.events import Reading, Readings
 from streamattn.mistakes import UserError
-from streamattn.replay.headings import is_hour_heading
+from streamattn.replay.headings import is_total_heading
 from streamattn.replay.layout import SAMPLE_ROWS, Layout, find_layout
 from streamattn.replay.notes import Notes, brief
 from streamattn.replay.numbers import Cells, MixedUnits, Spelling, Unreadable, is_gap
@@ -19,22 +19,22 @@ from streamattn.replay.times import Clock, has_clock, has_date
 Rows = Callable[[], Iterator[list[str]]]
 
 _CHUNK_CELLS = 200_000
+_FOOTER_ROWS = 10
 
 
 class _Chunk(NamedTuple):
     layout: Layout
     rows: Sequence[int]  # numbered from 1, as a spreadsheet shows them
     columns: dict[str, Sequence[str]]
+    overlong: dict[int, int]  # by row: how many cells, where there are more than headings
 
     def times(self) -> Sequence[str]:
-        parts = [self.columns[name] for name in self.layout.time]
-        if len(parts) == 2 and is_hour_heading(self.layout.time[1]):
-            parts[1] = [f"{cell.strip()}:00" if cell.strip().isdecimal() else cell for cell in parts[1]]
-        return parts[0] if len(parts) == 1 else list(map(" ".join, zip(*parts, strict=True)))
+        parts = [self.columns[name] for name in self.layout.time.columns]
+        return parts[0] if len(parts) == 1 else list(map(self.layout.time.join, zip(*parts, strict=True)))
 
     def only(self, places: list[int]) -> "_Chunk":
         columns = {name: [cells[place] for place in places] for name, cells in self.columns.items()}
-        return _Chunk(self.layout, [self.rows[place] for place in places], dict(columns))
+        return _Chunk(self.layout, [self.rows[place] for place in places], dict(columns), self.overlong)
 
 
 class Table:
@@ -46,14 +46,15 @@ class Table:
         self.headings: dict[str, str] = {}  # of each label, also those that --column leaves out
         self._left_out: set[str] = set()
         self._untimed: list[str] = []  # rows that hold digits where a time should be
-        self._timed = 0
+        self._timed = self._overlong = 0
 
         sample = next(self._chunks(SAMPLE_ROWS), None)
         if sample is None:
             raise UserError("it has no rows below its header.")
         self._clock = None
-        if self.layout.time:
-            self._clock = Clock(" ".join(self.layout.time), sample.times()[:200], self._every_time, options)
+        if heading := self.layout.time.columns:
+            self._clock = Clock(" ".join(heading), sample.times()[:200], self._every_time, options)
+        self._respellings = _respellings(sample)
         values = {name: sample.columns[name][:200] for name in self.layout.values}
         self._spelling = Spelling(values, self._every_cell, options.decimal, separator)
 
@@ -70,9 +71,13 @@ class Table:
         self._check_times()
         if self._clock is None:
             self._notes.say("It has no column of times, so its rows were taken as one second apart.")
-        elif self._clock.note:
-            self._notes.say(self._clock.note)
-        if self._clock and self._clock.zoned:
+        else:
+            for note in filter(None, (self.layout.time.note, self._clock.note)):
+                self._notes.say(note)
+        if self._clock and self._clock.dateless:
+            self._notes.say("Its times have no date, so its days were counted from 1970-01-01.")
+            spool.dateless = True
+        elif self._clock and self._clock.zoned:
             spool.zone = self._options.timezone
         labels = [label for label in spool.sizes() if label not in self._left_out]
         if not self._options.columns and not self.layout.keys and len(labels) > 1:
@@ -89,14 +94,18 @@ class Table:
     def _chunks(self, size: int = limits.LIST_LENGTH) -> Iterator[_Chunk]:
         layout, rows, first = self.layout, islice(self._rows(), self._preamble, None), self._preamble + 1
         size = min(size, _CHUNK_CELLS // len(layout.headings) + 1)
+        above = dict.fromkeys(layout.ditto, "")
         while batch := list(islice(rows, size)):
-            marker = layout.marker
-            headers = [place for place, row in enumerate(batch) if marker in row] if marker else []
+            headers = [place for place, row in enumerate(batch) if not layout.markers.isdisjoint(row)]
             for header, end in pairwise([-1, *headers, len(batch)]):
                 if header >= 0:
                     layout = layout.under(batch[header])
                 if body := batch[header + 1 : end]:
-                    yield _columns(layout, range(first + header + 1, first + end), body)
+                    chunk = _columns(layout, range(first + header + 1, first + end), body)
+                    for name in above:
+                        chunk.columns[name] = cells = _filled_down(above[name], chunk.columns[name], body)
+                        above[name] = next(filter(None, reversed(cells)), above[name])
+                    yield chunk
             first += len(batch)
 
     def _every_time(self) -> Iterator[str]:
@@ -110,10 +119,16 @@ class Table:
             yield from (cells for cells, _ in self._split(chunk))
 
     def _with_times(self, chunk: _Chunk) -> tuple[_Chunk, Sequence[float]]:
-        if self._clock is None:
-            return chunk, [float(row - self._preamble - 1) for row in chunk.rows]
-        texts = chunk.times()
-        times = self._clock.read(texts)
+        times: Sequence[float | None]
+        if self._clock:
+            times = self._clock.read(texts := chunk.times())
+        else:
+            texts = chunk.columns[chunk.layout.headings[0]]
+            times = [
+                None if text[:1].isalpha() and is_total_heading(text) else float(row - self._preamble - 1)
+                for row, text in zip(chunk.rows, texts, strict=True)
+            ]
+        self._check_widths(chunk, times)
         if None in times:
             for place in (place for place, ts in enumerate(times) if ts is None):
                 self._pass_over(chunk, place, texts[place].strip())
@@ -121,6 +136,16 @@ class Table:
             times = [ts for ts in times if ts is not None]
         self._timed += len(times)
         return chunk, cast(Sequence[float], times)
+
+    def _check_widths(self, chunk: _Chunk, times: Sequence[float | None]) -> None:
+        """A footer's prose may hold the separator. In a row of data, it would shift the cells."""
+        for row, cells in chunk.overlong.items():
+            self._overlong += 1
+            if times[row - chunk.rows[0]] is not None or self._overlong > _FOOTER_ROWS + self._timed // 50:
+                raise UserError(
+                    f"row {row} has {cells} cells, but the header has {len(chunk.layout.headings)}. "
+                    "Put quotes round cells that hold the separator, or name the right --separator."
+                )
 
     def _pass_over(self, chunk: _Chunk, place: int, time: str) -> None:
         cells = [column[place].strip() for column in chunk.columns.values()]
@@ -148,10 +173,10 @@ class Table:
             groups[key].append(place)
         merged: dict[str, list[int]] = defaultdict(list)
         for key, group in groups.items():
-            merged["/".join(filter(None, map(tidy, key)))] += group
+            merged[self._respellings.get(path := _path(key), path)] += group
         for path, places in merged.items() if layout.keys else [("", None)]:
             if places and len(merged) < len(groups):
-                places.sort()  # Keys that differ only in spacing or accents are one.
+                places.sort()  # Keys that differ only in spacing, accents or case are one.
             for heading in layout.values:
                 label = topic_safe(
                     path if path and heading == layout.main else f"{path}/{heading}".lstrip("/")
@@ -179,14 +204,34 @@ class Table:
         return [Reading(value, ts) for value, ts in pairs if isinstance(value, float | str)]
 
 
+def _path(key: Sequence[str]) -> str:
+    return "/".join(filter(None, map(tidy, key)))
+
+
+def _respellings(sample: _Chunk) -> dict[str, str]:
+    """Fridge and fridge are one sensor, but Va and VA are two if they report at the same time."""
+    paths = list(map(_path, zip(*(sample.columns[name] for name in sample.layout.keys), strict=True)))
+    usual = {path.casefold(): path for path, _ in Counter(paths).most_common()[::-1]}
+    reports = set(zip(sample.times(), paths, strict=False))
+    if len(reports) > len({(time, path.casefold()) for time, path in reports}):
+        return {}
+    return {path: usual[path.casefold()] for path in paths}
+
+
 def _columns(layout: Layout, numbers: range, rows: list[list[str]]) -> _Chunk:
-    width = len(layout.headings)
+    width, overlong = len(layout.headings), {}
     if set(map(len, rows)) != {width}:
         for number, row in zip(numbers, rows, strict=True):
             if len(row) > width and not row[0].startswith("#") and not all(map(is_gap, row[width:])):
-                raise UserError(
-                    f"row {number} has {len(row)} cells, but the header has {width}. "
-                    "Put quotes round cells that hold the separator, or name the right --separator."
-                )
+                overlong[number] = len(row)
             row[width:] = [""] * (width - len(row))
-    return _Chunk(layout, numbers, dict(zip(layout.headings, zip(*rows, strict=True), strict=True)))
+    return _Chunk(layout, numbers, dict(zip(layout.headings, zip(*rows, strict=True), strict=True)), overlong)
+
+
+def _filled_down(above: str, cells: Sequence[str], rows: list[list[str]]) -> list[str]:
+    """Empty rows stay empty."""
+    filled = []
+    for cell, row in zip(cells, rows, strict=True):
+        above = cell.strip() or above
+        filled.append(above if any(row) else "")
+    return filled

@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BufferedIOBase, TextIOWrapper
-from itertools import islice
+from itertools import islice, repeat
 from pathlib import Path
 from typing import IO, cast
 
@@ -58,7 +58,8 @@ class TextFile:
 
     def rows(self) -> Iterator[list[str]]:
         with self.open() as text:
-            reader = csv.reader(text, delimiter=self.separator, skipinitialspace=True, strict=True)
+            lines = map(str.lstrip, text, repeat("\ufeff"))  # Joined files each bring their mark.
+            reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True)
             try:
                 yield from reader
             except csv.Error as error:

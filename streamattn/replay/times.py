@@ -31,20 +31,21 @@ _CLOCK = re.compile(
     r"(?:\s?([apAP])(?:\.?\s?[mM])?\b\.?)?"
 )
 _OFFSET = re.compile(r"(?:GMT|UTC) ?([-+])(0?\d|1[0-4]):?([0-5]\d)?(?![\d.])")
-_DOTTED_CLOCK = re.compile(r"(?<![^ ])([01]?\d|2[0-3])\.([0-5]\d)\.([0-5]\d)$")
+_DOTTED_CLOCK = re.compile(r"(?<![^ ])([01]?\d|2[0-3])\.([0-5]\d)(?:\.([0-5]\d))?$")
 _SHORT_DATE = re.compile(r"(?<![\d.:])(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?![\d:]|\.\d)")
 _ISO_DATE = re.compile(r"(?<!\d)\d{4}([-/.]) ?\d\d?\1 ?\d\d?(?!\d)|^\d{8}T\d|\d{4}年\d\d?月\d")
 _NAMED_MONTH = re.compile(
-    r"\d\d?\.?[- /][^\W\d_]{3,9}\.?[- /]\d\d|[^\W\d_]{3,9}\.? +\d\d?\w{0,2},? (?:[\d:]{5,8} )?\d{4}"
+    r"\d\d?(?:\.|st|nd|rd|th)?[- /][^\W\d_]{3,9}\.?[- /]\d\d|"
+    r"[^\W\d_]{3,9}\.? +\d\d?\w{0,2},? (?:[\d:]{5,8} )?\d{4}"
 )
 _COMPACT = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(([01]\d|2[0-4])([0-5]\d){0,2})?")
 _INTERVAL_END = re.compile(r"(?<= \d\d:\d\d)[-\N{EN DASH}]\d\d:\d\d$|(?<=:\d\d) [-\N{EN DASH}] .*\d:\d\d$")
 _PARTS = re.compile(r"\d{4}( \d\d?){2,5}")  # from columns of years, months, days and so on
 # What dateutil refuses or, with "GMT+1", reads with POSIX's reversed sign.
 _CLUTTER = re.compile(r"(?:GMT|UTC)(?=[-+]\d)|(?<= [-+]\d{4}) [A-Z]+$|\(.*\)$|\[.*\]$|[@_年月日]| - |Uhr")
-_UNIT = re.compile(r"(?<![a-z])(ns|[uµ]s|micros|ms|millis|min|h(?![a-z:])|hours|s(?![a-z])|sec)", re.I)
+_UNIT = re.compile(r"(?<![a-z])(ns|[uµ]s|micros|ms|millis|min|h(?![a-z:])|hours|days|s(?![a-z])|sec)", re.I)
 _UNIT_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "micros": 1e-6, "ms": 1e-3, "millis": 1e-3}
-_UNIT_SECONDS |= {"s": 1, "sec": 1, "min": 60, "h": 3_600, "hours": 3_600}
+_UNIT_SECONDS |= {"s": 1, "sec": 1, "min": 60, "h": 3_600, "hours": 3_600, "days": _DAY}
 
 
 def has_date(text: str) -> bool:
@@ -57,7 +58,7 @@ def has_clock(text: str) -> bool:
 
 def is_dotted_clock(text: str) -> bool:
     """18.00.00, which only its column's heading tells from a date."""
-    return _DOTTED_CLOCK.fullmatch(text) is not None
+    return text.count(".") == 2 and _DOTTED_CLOCK.fullmatch(text) is not None
 
 
 def is_epoch(text: str) -> bool:
@@ -103,6 +104,7 @@ class Clock:
         self._origin = 0  # those numbers at the start of 1970
         self.zoned = False  # whether any time took its zone from the options or the heading
         self.note: str | None = None
+        self.dateless = any(map(has_clock, sample)) and not any(map(_has_day, sample))
         # The end of 22:00-22:15 looks like an offset, but a zone has only two of those.
         self._intervals = len({end[0] for cell in sample if (end := _INTERVAL_END.search(cell))}) > 2
         self._read_one = self._choose_reader(heading, [cell.strip() for cell in sample])
@@ -177,7 +179,7 @@ class Clock:
                 pass
         clock = _CLOCK.search(text)
         if clock is None and " " in text:
-            clock = _CLOCK.search(text := _DOTTED_CLOCK.sub(r"\1:\2:\3", text))
+            clock = _CLOCK.search(text := _DOTTED_CLOCK.sub(lambda found: found[0].replace(".", ":"), text))
         midnight = self._midnight(f"{text[: clock.start()]}00:00{text[clock.end() :]}" if clock else text)
         if midnight is None or clock is None:
             return self._seconds(midnight) if midnight else None
@@ -239,6 +241,10 @@ class Clock:
             if match and match[0] != last:
                 last = match[0]
                 yield match
+
+
+def _has_day(text: str) -> bool:
+    return has_date(text) or re.match(r"\s*\d{5}", text) is not None
 
 
 def _zone_in(heading: str) -> tzinfo:

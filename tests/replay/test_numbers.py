@@ -25,6 +25,9 @@ def values(read):
         (["1.21 kW", "940 W", "0"], [1210, 940, 0]),
         (["1.21 kW", "0.9 kW"], [1.21, 0.9]),
         (["512 KiB", "1.5 MiB"], [524288, 1572864]),
+        (["4 °C", "\N{EN DASH}5c", "6°", "7*", "8"], [4, -5, 6, 7, 8]),
+        (["1.5 kWh", "2.5 KWH"], [1.5, 2.5]),
+        (["500 mW", "2 MW"], [0.5, 2e6]),
         (["45%", "$1.50"], [45, 1.5]),
         (["1", "", "nan", "#DIV/0!", "1e999", "unavailable", "1_000", "2"], [1, 2]),
     ],
@@ -45,7 +48,9 @@ def test_doubt_is_refused_until_the_user_says(values):
     assert values(["1.234"], ",") == [1.234]
 
 
-@pytest.mark.parametrize("cells", [["40 s", "1.5 min"], ["940", "1.21 K"], ["5 m²", "1 km²"]])
+@pytest.mark.parametrize(
+    "cells", [["40 s", "1.5 min"], ["940", "1.21 K"], ["5 m²", "1 km²"], ["1 Mb", "2 MB"], ["4 °C", "39 °F"]]
+)
 def test_units_without_a_common_scale_are_refused(values, cells):
     with pytest.raises(UserError, match="Export raw values"):
         values(cells)

@@ -70,6 +70,11 @@ def test_german_export_keeps_its_order_and_tells_the_repeated_hour_apart(read):
         table(
             "Start,2026-03-14 09:20", "End,2026-03-14 09:22", "", "No.,Time,Temp", *(f"1,{r}" for r in ROWS)
         ),
+        table("timestamp,value", *ROWS, "Exported on 2026-04-01, by Smith, J."),
+        table(
+            "timestamp,Weekday,Temp",
+            *(row.replace(",", f",{day},") for row, day in zip(ROWS, "MTW", strict=True)),
+        ),
         table("Details,Values", "timestamp,value", *ROWS),
         table(",timestamp,value", *(f"{n},{row}" for n, row in enumerate(ROWS))),
         table("timestamp,value,Remarks,", *(f"{row},checked," for row in ROWS)),
@@ -108,6 +113,8 @@ def test_gzip(read):
         ("Tag,Timestamp,Value,Quality", "{room},{own},1.5,Good", ["a", "b"]),
         ("time,sensor_id,temp", "{own},{number},1.5", ["data/0/temp", "data/1/temp"]),
         ("time,topic,payload", "{own},home/{room},1.5", ["home/a", "home/b"]),
+        ("time,room,temp", "{own},{room},1.5", ["a/temp", "b/temp"]),
+        ("Fridge 1,time,temp,Serial Number", "{count},{own},1.5,123", ["data"]),
         ("time,mode,temp", "{own},{room},1.5", ["data/mode", "data/temp"]),
         ("time,batch_id,entry_id,temp", "{own},{half},{step},1.5", ["data"]),
         ("time,pump #1,temp,temp", "{own},1,2,3", ["data/pump %231", "data/temp", "data/temp (2)"]),
@@ -115,7 +122,9 @@ def test_gzip(read):
 )
 def test_keys_are_told_from_signals(read, header, row, names):
     rows = [
-        row.format(same=T0 + n // 2, own=T0 + n, room="ab"[n % 2], number=n % 2, half=n // 10, step=n)
+        row.format(
+            same=T0 + n // 2, own=T0 + n, room="ab"[n % 2], number=n % 2, half=n // 10, step=n, count=n + 1
+        )
         for n in range(20)
     ]
     assert list(read(table(header, *rows))) == names
@@ -129,6 +138,11 @@ def test_a_key_is_found_although_its_first_group_is_long(read):
     }
 
 
+def test_a_key_written_once_holds_for_its_group(read):
+    rows = [f"{'' if step else room},{T0 + step},{step}" for room in "ab" for step in range(3)]
+    assert read(table("sensor,time,value", *rows)).column(1) == {"a": [0, 1, 2], "b": [0, 1, 2]}
+
+
 def test_a_later_header_may_bring_other_columns(read):
     text = table(
         ",result,table,_time,_value,_field,_measurement",
@@ -138,6 +152,39 @@ def test_a_later_header_may_bring_other_columns(read):
         ",,1,2026-01-01T00:00:00Z,2026-03-14T09:21:00Z,2,flow,pump,north",
     )
     assert read(text) == {"pump/flow": [(T0, 1)], "pump/north/flow": [(T0 + 60, 2)]}
+
+
+@pytest.mark.parametrize("again", ["time,rh,temp", "TIME,RH,Temp", '\ufeff"time","rh","temp"'])
+def test_joined_exports_may_order_and_spell_their_headings_differently(read, again):
+    streams = read(table("time,temp,rh", f"{T0},4,50", f"{T0 + 1},5,51", again, f"{T0 + 2},52,6"))
+    assert streams.column(1) == {"data/temp": [4, 5, 6], "data/rh": [50, 51, 52]}
+
+
+def test_the_tags_of_a_pivoted_influx_table_are_keys(read):
+    text = table(
+        "#group,false,false,false,true,true,false,false",
+        ",result,table,_time,_measurement,line,mode,temp",
+        ",,0,2026-03-14T09:20:00Z,oven,a,auto,180",
+        ",,1,2026-03-14T09:21:00Z,oven,b,off,20",
+    )
+    assert read(text).column(1) == {
+        "oven/a/mode": ["auto"],
+        "oven/a/temp": [180],
+        "oven/b/mode": ["off"],
+        "oven/b/temp": [20],
+    }
+
+
+def test_keys_in_two_letter_cases_are_one_unless_they_share_a_time(read):
+    typed = table("time,sensor,value", f"{T0},Fridge,4", f"{T0 + 1},fridge,5", f"{T0 + 2},Fridge,6")
+    assert read(typed).column(1) == {"Fridge": [4, 5, 6]}
+    meter = table("time,sensor,value", f"{T0},Va,230", f"{T0},VA,900")
+    assert read(meter).column(1) == {"Va": [230], "VA": [900]}
+
+
+def test_totals_are_left_out_of_a_table_without_times(read):
+    streams = read(table("temp,rh", "4,50", "5,51", "Average:,50.5"))
+    assert streams.column(1) == {"data/temp": [4, 5], "data/rh": [50, 51]}
 
 
 def test_columns_map_to_live_names(read):
@@ -225,3 +272,9 @@ def test_any_text_is_read_or_refused_in_words(read, rows):
         assert "data.csv: " in str(error)
     else:
         assert all(streams.values())
+
+
+def test_a_repeated_row_is_played_and_counted(read):
+    streams = read(table("time,value", ROWS[0], *ROWS))
+    assert streams == {"data": [(T0, 4.1), *CLEAN["data"]]}
+    assert "same time as the one before, which were played too: 1" in streams.notes

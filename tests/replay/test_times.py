@@ -26,6 +26,8 @@ def times(cells, heading="time", **flags):
         "14.03.2026 09:20",
         "14/03/2026 09.20.00",
         "3/14/26 9:20 AM",
+        "14.3.2026 9.20",
+        "14th March 2026 09:20",
         "14-Mar-26 09:20:00",
         "Mar 14, 2026 @ 09:20:00.000",
         "Sat Mar 14 2026 10:20:00 GMT+0100 (Central European Standard Time)",
@@ -81,6 +83,10 @@ def test_a_heading_gives_the_zone_unless_the_flag_does(read, heading, clock):
         ("Date,Time,AM/PM", "{0:%m/%d/%Y,%I:%M,%p}"),
         ("Date,Time", "{0:%m/%d/%Y,%I:%M} {half}"),
         ("Date,Hour", "{0:%d.%m.%Y},{0.hour}"),
+        ("Date,Time", "{0:%Y-%m-%d},{0.hour}"),
+        ("Date,Time", "{0:%m/%d/%Y,%I%p}"),
+        ("Datum,Zeit", "{0:%d.%m.%Y,%H} Uhr"),
+        ("Jahr,Monat,Tag,Stunde", "{0:%Y,%m,%d,%H}"),
         ("MESS_DATUM", "{0:%Y%m%d%H}"),
         ("Date,Time", "{0:%Y-%m-%d,%H:%M}-{1:%H:%M}"),
         ("MTU", "{0:%d.%m.%Y %H:%M} - {1:%d.%m.%Y %H:%M}"),
@@ -95,6 +101,65 @@ def test_every_hour_of_a_day(read, heading, spelling):
     ]
     text = f"{heading},load\n" + "".join(f"{row},4.5\n" for row in rows)
     assert read(text) == {"data": [(at.timestamp(), 4.5) for at in hours]}
+
+
+@pytest.mark.parametrize(
+    ("heading", "spelling"),
+    [
+        ("date,time", "{0:%Y-%m-%d,%H%M}"),
+        ("date,time", "{0:%Y-%m-%d},{hhmm}"),
+        ("date,time", "{0:%Y-%m-%d},{hhmm}00"),
+        ("LST_DATE,LST_TIME", "{0:%Y%m%d,%H%M%S}"),
+        ("Datum,Uhrzeit", "{0:%d.%m.%Y,%H.%M}"),
+        ("date,time", "{0:%Y-%m-%d},{share:.6f}"),
+        ("date,hour,minute", "{0:%Y-%m-%d},{0.hour},{0.minute}"),
+        ("Date,Time", "{0:%Y-%m-%d} 00:00:00,{0:%H:%M}"),
+        ("Date,Time", "{0:%Y-%m-%d},1899-12-30 {0:%H:%M:%S}"),
+        ("Date,Time", "{once},{0:%H:%M}"),
+    ],
+)
+def test_a_time_of_day_beside_a_date(read, heading, spelling):
+    moments = [datetime(2026, 3, 14, tzinfo=UTC) + timedelta(minutes=5 * n) for n in range(600)]
+    rows = [
+        spelling.format(
+            at,
+            hhmm=100 * at.hour + at.minute,
+            share=(60 * at.hour + at.minute) / 1_440,
+            once="" if at.hour or at.minute else at.date(),
+        )
+        for at in moments
+    ]
+    text = f"{heading},load\n" + "".join(f"{row},4.5\n" for row in rows)
+    assert read(text) == {"data": [(at.timestamp(), 4.5) for at in moments]}
+
+
+def test_a_number_beside_a_date_is_a_time_only_by_its_heading(read):
+    rows = "".join(f"2026-03-14,{minute},4.5\n" for minute in range(0, 1_440, 15))
+    assert list(read(f"date,cycle_time,load\n{rows}")) == ["data/cycle_time", "data/load"]
+    with pytest.raises(UserError, match="'time', with '720', can't be read as times of day"):
+        read(f"date,time,load\n{rows}")
+    assert read("date,HR\n2026-03-14,61\n2026-03-15,72\n").column(1) == {"data": [61, 72]}
+
+
+def test_a_days_total_is_no_reading_at_midnight(read):
+    assert read("Date,Time,kWh\n2026-03-14,09:20,4\n,09:21,5\n2026-03-14,,9\n") == {
+        "data": [(T0, 4), (T0 + 60, 5)]
+    }
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+def test_times_without_a_date_go_on_past_midnight(read, direction):
+    hours = range(20, 80)
+    streams = read("time,temp\n" + "".join(f"{hour % 24}:00,{hour}\n" for hour in hours[::direction]))
+    assert streams == {"data": [(3_600 * hour, hour) for hour in hours]}
+    assert "no date" in streams.notes
+
+
+def test_tables_side_by_side_do_not_share_their_times(read):
+    text = f"time,a,time,b\n{T0},1,{T0 + 5},2\n{T0 + 60},3,{T0 + 65},4\n"
+    with pytest.raises(UserError, match="hold different times"):
+        read(text)
+    assert read(text, time_column="time (2)", columns=["b"]) == {"data": [(T0 + 5, 2), (T0 + 65, 4)]}
 
 
 def test_one_late_date_settles_day_and_month(read):
