@@ -1,6 +1,7 @@
 """JSON Lines. Each line is what a sender would publish, or else a row of a table with a time of its own."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property, partial
 from itertools import islice
@@ -21,6 +22,7 @@ from streamattn.wire import Decoder, payloads
 
 _CHUNK_BYTES = 1 << 20
 _DOCUMENT_CHARACTERS = 64 << 20
+_OPENING_LINES = 20
 _COLUMNS = 4 * limits.FIELDS
 
 
@@ -36,9 +38,9 @@ class JsonLines:
             is_list = first.lstrip().startswith("[") and not second.lstrip().startswith("[")
             if is_list or first.strip() in ("[", "{"):
                 self._document = _items((first + second + text.read(_DOCUMENT_CHARACTERS)).lstrip())
-        values = [value for _, value in islice(self.values(Notes()), 2)]
-        self.first = values[0] if values else None
-        if len(values) == 1 and _holds_series(self.first):
+        self._opening = [value for _, value in islice(self.values(Notes()), _OPENING_LINES)]
+        self.first = self._opening[0] if self._opening else None
+        if len(self._opening) == 1 and _holds_series(self.first):
             raise UserError(
                 "it is one JSON object with its series inside. Write an object for each step, "
                 'as in {"time": "2026-03-14 09:20", "temp": 4.1}.'
@@ -68,12 +70,14 @@ class JsonLines:
     def is_table(self) -> bool:
         first = self.first
         if isinstance(first, list) and first:
-            return is_epoch(str(first[0])) or has_date(str(first[0]))
+            return any(is_epoch(cell) or has_date(cell) for _, cell in _leaves(first))
         if not isinstance(first, dict) or _is_frame(first):
             return False
         if "value" in first and first.keys() <= {"value", "ts", "seq"} and type(first.get("ts")) is not str:
             return False
-        return any(is_time_heading(path) for path, _ in _leaves(first))
+        fields = {leaf for value in self._opening for leaf in _leaves(value)}
+        dates = Counter(path for path, cell in fields if has_date(cell))  # One that never changes is no time.
+        return any(is_time_heading(path) or dates[path] > 1 for path, _ in fields)
 
     def rows(self) -> Iterator[list[str]]:
         yield list(self._paths)
@@ -101,10 +105,14 @@ class JsonLines:
         held, clock = 0, -1.0
         for number, line in self.lines():
             name, line = _without_stream(line) if named else ("", line)
+            before = clock
             for event in decoder.decode(topic, b'{"active":%b}' % line if bare_indices else line, clock):
                 if isinstance(event, Rejected):
                     self._notes.count("Lines left out", f"line {number}: {event.detail}")
                 elif isinstance(event, Readings | Frames):
+                    clock = before  # The fields of one object share its time.
+                    if event.items[0].ts is None:
+                        self._notes.say("Lines with no time were taken as one second apart.")
                     for item in event.items:
                         clock = item.ts = clock + 1 if item.ts is None else in_seconds(item.ts)
                     label = name + event.stream.removeprefix(stream)

@@ -3,7 +3,7 @@
 import re
 from base64 import b64decode, b64encode
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from datetime import datetime, tzinfo
 from typing import Any, Literal
 
 import msgspec
@@ -18,12 +18,15 @@ from streamattn.wire import Decoder
 class _Message(msgspec.Struct, omit_defaults=True, kw_only=True):
     ts: float | str | None = None
     tst: float | str | None = None  # as `mosquitto_sub -F %j` calls it
+    timestamp: float | str | None = None  # and as flows in Node-RED do
+    time: float | str | None = None
     topic: str
     payload: Any
     encoding: Literal["text", "base64"] = "text"
     retain: bool = False
 
 
+_TIMES = ("ts", "tst", "timestamp", "time")
 _DECODER = msgspec.json.Decoder(_Message, strict=False)
 
 
@@ -40,19 +43,24 @@ def recorded_line(ts: float, topic: str, payload: bytes, retain: bool) -> bytes:
     return msgspec.json.encode(message) + b"\n"
 
 
-def is_recording(first_line: Any) -> bool:
-    if not isinstance(first_line, dict) or "topic" not in first_line:
+def is_recording(lines: JsonLines) -> bool:
+    """Messages with a time by another name are a table, whose key is the topic."""
+    first = lines.first
+    if not isinstance(first, dict) or "topic" not in first:
         return False
-    return isinstance(first_line.get("payload"), str) or "tst" in first_line
+    is_timed_text = isinstance(first.get("payload"), str) and not first.keys().isdisjoint(_TIMES)
+    return is_timed_text or "tst" in first or ("payload" in first and not lines.is_table)
 
 
-def play_recording(lines: JsonLines, decoder: Decoder, notes: Notes) -> Iterator[list[Event | Image]]:
+def play_recording(
+    lines: JsonLines, decoder: Decoder, zone: tzinfo, notes: Notes
+) -> Iterator[list[Event | Image]]:
     """The events of each message, as the service would have decoded them."""
     now = -1.0
     for number, line in lines.lines():
         try:
             message = _DECODER.decode(line)
-            payload, ts = _payload(message), _arrival(message)
+            payload, ts = _payload(message), _arrival(message, zone)
         except (ValueError, msgspec.DecodeError, RecursionError) as error:
             notes.count("Lines left out", f"line {number}: {error}")
             continue
@@ -74,10 +82,10 @@ def _payload(message: _Message) -> bytes:
     return b64decode(message.payload) if message.encoding == "base64" else message.payload.encode()
 
 
-def _arrival(message: _Message) -> float | None:
-    ts = message.tst if message.ts is None else message.ts
+def _arrival(message: _Message, zone: tzinfo) -> float | None:
+    ts = (message.tst or message.timestamp or message.time) if message.ts is None else message.ts
     if not isinstance(ts, str):
         return None if ts is None else in_seconds(ts)
     # Mosquitto 2.0 puts a Z between the local time and its offset.
     moment = datetime.fromisoformat(re.sub("Z(?=[-+])", "", ts))
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return moment.replace(tzinfo=moment.tzinfo or zone).timestamp()

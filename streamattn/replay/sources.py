@@ -61,6 +61,7 @@ class _Reader:
         self._max_streams = settings.max_streams
         self._offered: list[str] = []  # what --column can name
         self._chosen: set[str] = set()
+        self._ends: dict[str, tuple[float, Path]] = {}  # of each stream, in the files so far
 
     def read(self, path: Path) -> Source:
         notes, spool = Notes(), Spool(self._max_streams)
@@ -93,10 +94,10 @@ class _Reader:
             raise UserError("it is empty. Export it again.")
         if suffix not in _JSON and not opening.startswith("{"):
             table = Table(file.rows, file.separator, self._options, notes)
-        elif is_recording((lines := JsonLines(file, notes)).first):
+        elif is_recording(lines := JsonLines(file, notes)):
             size = sum(1 for _ in lines.lines())
             return Source(path, notes, self._play_recording(lines, notes), size, [], recorded=True)
-        elif lines.is_table:
+        elif lines.is_table or self._options.time_column or self._options.keys:
             table = Table(lines.rows, ",", replace(self._options, decimal="point"), notes)
         else:
             named = lines.read_into(spool, self._decoder, self._prefix, base)
@@ -151,11 +152,19 @@ class _Reader:
                     f"{owners[name]} and {label} would both be the stream {name}. Name them apart."
                 )
             spool.remark_on(label, notes)
+            start, end = spool.span(label)
+            ended, earlier = self._ends.get(name, (start, path))
+            if 0 < start < ended:  # Steps that have no time start at 0 in every file.
+                notes.count(
+                    "Streams that go back in time, since files are played in the order given",
+                    f"{name} starts before its end in {earlier}",
+                )
+            self._ends[name] = end, path
         sizes = spool.sizes()
         return Source(path, notes, spool.play(names), sum(sizes[label] for label in names), list(owners))
 
     def _play_recording(self, lines: JsonLines, notes: Notes) -> Iterator[Batch]:
-        for events in play_recording(lines, self._decoder, notes):
+        for events in play_recording(lines, self._decoder, self._options.timezone, notes):
             for event in events if self._options.stream else ():
                 event.stream = _checked(f"{self._options.stream}/{event.stream}")
             yield events

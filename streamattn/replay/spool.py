@@ -36,7 +36,8 @@ class _Tally:
     words: int = 0
     vocabulary: Counter[str] = field(default_factory=Counter)
     steps: Counter[str] = field(default_factory=Counter)
-    last: float | None = None
+    first: float = 0
+    last: float = 0
 
     @property
     def is_state(self) -> bool:
@@ -72,7 +73,9 @@ class Spool:
         for event in chunk:
             tally = self._tallies[event.stream]
             times = cast(list[float], [item.ts for item in event.items])
-            before = [times[0] if tally.last is None else tally.last, *times]
+            if not tally.numbers + tally.words:
+                tally.first = tally.last = times[0]
+            before = [tally.last, *times]
             tally.steps.update(on=sum(map(lt, before, times)), back=sum(map(gt, before, times)))
             tally.last = times[-1]
             readings = event.items if isinstance(event, Readings) else []
@@ -91,6 +94,10 @@ class Spool:
 
     def sizes(self) -> dict[str, int]:
         return {label: tally.size for label, tally in self._tallies.items()}
+
+    def span(self, label: str) -> tuple[float, float]:
+        tally = self._tallies[label]
+        return (tally.last, tally.first) if tally.backwards else (tally.first, tally.last)
 
     def never_changes(self, label: str) -> bool:
         tally = self._tallies[label]

@@ -39,6 +39,13 @@ def lines(*values):
         (json.dumps([[HISTORY]]), {"sensor.attic": [(T0, 4.5)]}),
         (lines(4.5, None, 5), {"data": [(0, 4.5), (1, 5)]}),
         (lines({"temp": 4.5}), {"data/temp": [(0, 4.5)]}),
+        (lines({"a": 1, "b": 2}, {"a": 3, "b": 4}), {"data/a": [(0, 1), (1, 3)], "data/b": [(0, 2), (1, 4)]}),
+        (json.dumps([[4, T0], [5.5, T0 + 60]]), {"data": [(T0, 4), (T0 + 60, 5.5)]}),
+        (lines({"logger": "on"}, {"time": T0, "t_air": 4}), {"data": [(T0, 4)]}),
+        (
+            lines({"received": "2026-03-14 09:20", "rh": 4}, {"received": "2026-03-14 09:21", "rh": 5}),
+            {"data": [(T0, 4), (T0 + 60, 5)]},
+        ),
         (
             lines(
                 {"time": T0, "device": "a", "air": {"t": 1.234}},
@@ -78,6 +85,24 @@ def test_mosquitto_subs_json_is_a_recording(replayed, tmp_path, tst, payload):
     (tmp_path / "sub.jsonl").write_text(lines(message | {"retain": 1}, message))
     (record,) = replayed(tmp_path / "sub.jsonl")
     assert (record["stream"], record["ts"], record["value"]) == ("attic/temp", T0, 4.5)
+
+
+@pytest.mark.parametrize(
+    "time", [{"timestamp": T0 * 1000}, {"time": "2026-03-14 10:20"}, {"date": "14.03.2026 10:20"}, {}]
+)
+@pytest.mark.parametrize("payload", ["4.5", 4.5])
+def test_node_reds_messages_keep_their_topics_and_times(replayed, tmp_path, time, payload):
+    (tmp_path / "flow.log").write_text(
+        lines({"topic": "home/attic", "payload": payload, "_msgid": "a1"} | time)
+    )
+    (record,) = replayed(tmp_path / "flow.log", "--timezone", "Europe/Berlin")
+    assert (record["stream"], record["ts"], record["value"]) == ("home/attic", T0 if time else 0, 4.5)
+
+
+def test_flags_name_the_time_and_the_keys_of_objects(read):
+    text = lines({"n": 10, "who": "a", "rh": 4}, {"n": 20, "who": "b", "rh": 5})
+    assert read(text, "data.jsonl", time_column="n", keys=["who"]) == {"a/rh": [(10, 4)], "b/rh": [(20, 5)]}
+    assert "one second apart" in read(text, "data.jsonl").notes
 
 
 def test_a_bad_line_is_named_and_the_rest_are_read(read):

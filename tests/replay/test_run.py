@@ -48,6 +48,13 @@ def test_the_end_of_one_file_is_not_silence_in_another(cli, fridge, tmp_path):
     assert "silent" not in cli("replay", fridge, tmp_path / "later.csv").stdout
 
 
+def test_files_that_take_a_stream_back_in_time_say_so(cli, fridge, tmp_path):
+    (tmp_path / "later.csv").write_text(f"time,value\n{T0 + 1e7},1\n")
+    files = [fridge, tmp_path / "later.csv"]
+    assert "back in time" not in cli("replay", *files, "--stream", "x").stderr
+    assert "x starts before its end in" in cli("replay", *files[::-1], "--stream", "x").stderr
+
+
 def test_pre_training_goes_on_as_one_run(replayed, fridge, tmp_path):
     header, *rows = fridge.read_text().splitlines(keepends=True)
     halves = []
