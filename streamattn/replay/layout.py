@@ -53,6 +53,13 @@ class Layout:
         used |= _INFLUX_OWN if "_time" in used else set()
         return [heading for heading in self.headings if heading and heading not in used]
 
+    def is_header(self, row: Row) -> bool:
+        """A cell of data may equal the time's heading too, as PostgreSQL's `t` for true does."""
+        if self.markers.isdisjoint(row):
+            return False
+        time = dict(zip(self.headings, row, strict=False)).get(self.time.columns[0], "")
+        return "_time" in row or not time[:1].isdecimal()
+
     def under(self, header: Row) -> "Layout":
         """The layout after another header: joined exports and InfluxDB's tables each bring their own."""
         known = {folded(name): name for name in self.headings} | {name: name for name in self.headings}

@@ -96,7 +96,7 @@ class Table:
         size = min(size, _CHUNK_CELLS // len(layout.headings) + 1)
         above = dict.fromkeys(layout.ditto, "")
         while batch := list(islice(rows, size)):
-            headers = [place for place, row in enumerate(batch) if not layout.markers.isdisjoint(row)]
+            headers = [place for place, row in enumerate(batch) if layout.is_header(row)]
             for header, end in pairwise([-1, *headers, len(batch)]):
                 if header >= 0:
                     layout = layout.under(batch[header])
