@@ -36,7 +36,14 @@ is_clock_heading = _one_of(
 )
 CALENDAR = [
     _one_of(names)
-    for names in ("year yr yyyy jahr", "month mo monat", "day dy tag", _HOUR, "minute mn", "second sekunde")
+    for names in (
+        "year yr yyyy jahr",
+        "month mo monat",
+        "day dy tag",
+        _HOUR,
+        "minute min mn",
+        "second sec sekunde",
+    )
 ]
 is_calendar_heading = _one_of("year month week day weekday day_of_week jahr monat wochentag")
 is_total_heading = _one_of(

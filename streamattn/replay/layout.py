@@ -80,10 +80,11 @@ def find_layout(rows: Iterator[list[str]], options: Options) -> tuple[Layout, in
     if layout.keys:
         return layout, preamble
     # In a file that is grouped by sensor, the key shows itself only where the second group begins.
+    unread = set(layout.unread)
     steady = [
         (place, cell)
         for place, (heading, cell) in enumerate(zip(layout.headings, sample[-1], strict=False))
-        if not is_gap(cell) and (heading in layout.unread or not looks_numeric(cell))
+        if not is_gap(cell) and (heading in unread or not looks_numeric(cell))
         if all(row[place : place + 1] in ([cell], []) for row in sample[len(sample) // 2 :])
     ]
     if not steady:
@@ -197,7 +198,7 @@ def _assign_roles(columns: dict[str, list[str]], options: Options) -> Layout:
         )
     if keys and [*map(plain, values)] == ["state"]:
         main = values[0]
-    ditto = [*time[: when.dated], *(key for key in keys if _heads_groups(columns[key]))]
+    ditto = [*time[: when.date_parts], *(key for key in keys if _heads_groups(columns[key]))]
     return Layout(headings, when, keys, values, main, ditto)
 
 

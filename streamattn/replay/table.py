@@ -55,7 +55,7 @@ class Table:
         if heading := self.layout.time.columns:
             self._clock = Clock(" ".join(heading), sample.times()[:200], self._every_time, options)
         self._respellings = _respellings(sample)
-        values = {name: sample.columns[name][:200] for name in self.layout.values}
+        values = {name: sample.columns.get(name, ())[:200] for name in self.layout.values}
         self._spelling = Spelling(values, self._every_cell, options.decimal, separator)
 
     def read_into(self, spool: Spool) -> list[str]:

@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 from streamattn.mistakes import UserError
 from streamattn.replay.header import mostly
-from streamattn.replay.headings import CALENDAR, is_clock_heading, is_time_heading
+from streamattn.replay.headings import CALENDAR, is_clock_heading, is_time_heading, plain
 from streamattn.replay.numbers import looks_numeric
 from streamattn.replay.times import as_number, has_clock, has_date, is_dotted_clock, is_epoch
 
 Columns = Mapping[str, list[str]]
+Spelling = Callable[[str], str]  # from a time of day as the file has it, to one with colons
 
 _NUMBERED_DAY = re.compile(r"\d{5}|\d{8}")  # a serial date, or 20260314
 _HALF_DAY = re.compile("[AP]M", re.I)
@@ -36,7 +37,7 @@ _FIGURES = [
 class Time(NamedTuple):
     columns: list[str]  # one, or the parts of a time, or none
     join: Callable[[Sequence[str]], str] = " ".join
-    dated: bool = False  # whether the first is a date, and the others give the time of day
+    date_parts: int = 0  # how many give the date, if the others give the time of day
     note: str | None = None
 
 
@@ -70,31 +71,45 @@ def find_time(columns: Columns) -> Time:
         _refuse_tables_side_by_side(columns, best(epochs)[0], epochs)
         return Time(best(epochs))
 
-    clock = best(name for name in clocked if name not in dated and (name in named or dated))
-    numbered = (name for name in named if name not in of_day)
-    date = best(dated or having(_NUMBERED_DAY.fullmatch, numbered if clock or of_day else ()))
-    halves = [*having(_HALF_DAY.fullmatch)][:1]
     units = [next(iter(having(str.isdecimal, filter(is_unit, columns))), "") for is_unit in CALENDAR]
+    if any(plain(name) == "max" for name in columns) and plain(units[4]) == "min":
+        units[4] = ""
+    has_times = of_day or named.keys() & clocked
+    numbered = having(_NUMBERED_DAY.fullmatch, (name for name in named if has_times and name not in of_day))
+    date = best(dated or numbered) or (units[:3] if all(units[:3]) else [])
+    days = list(zip(*(columns[name] for name in date), strict=True))
+    days_repeat = len(set(days)) < len(days)
+    # With a row a day, a column such as `sunrise` is no part of the row's time.
+    clock = best(
+        name
+        for name in clocked
+        if name not in dated and (name in named or days_repeat or (date and name.startswith("column ")))
+    )
+    halves = [*having(_HALF_DAY.fullmatch)][:1]
+
+    def beside_date(parts: list[str], spell: Spelling, note: str | None = None) -> Time:
+        return Time(date + parts, partial(_joined, len(date), spell), len(date), note)
+
     if date and clock:
-        return Time(date + clock + halves, partial(_beside_date, partial(_DAY_ZERO.sub, "")), True)
+        return beside_date(clock + halves, partial(_DAY_ZERO.sub, ""))
     if date and units[3] and units[4]:
-        return Time([*date, *takewhile(bool, units[3:])], _with_hour_and_minute, True)
+        return beside_date([*takewhile(bool, units[3:])], _from_parts)
     if date and of_day:
         name = next(iter(of_day))
         cells = [cell for cell in columns[name] if cell[:1].isdecimal()]
         if spell := _time_of_day(cells):
             example = max(cells, key=lambda cell: (has_clock(spell(cell)), len(cell), cell))
             note = f"Times of day such as {example} were read as {spell(example)}."
-            return Time([*date, name, *halves], partial(_beside_date, spell), True, note)
-        if 2 * len(set(columns[date[0]])) < len(cells):  # With a row a day, it may well be a reading.
+            return beside_date([name, *halves], spell, note)
+        if 2 * len(set(days)) < len(days):  # Otherwise it may well be a reading.
             raise UserError(
                 f"the column {name!r}, with {cells[len(cells) // 2]!r}, can't be read as times of day. "
                 "Write them as 09:20, or name the dates alone with --time-column."
             )
-    if date or clock:
-        return Time(date or clock + halves)
-    if all(units[:3]):
-        return Time([*takewhile(bool, units)])
+    if date:
+        return Time(date, lambda parts: "-".join(map(str.strip, parts)))
+    if clock:
+        return Time(clock + halves)
     counted = [name for name, cells in columns.items() if _runs_one_way(cells)]
     found = [*having(is_epoch, counted), *(name for name in counted if name in named)][:1]
     if not found and named and not mostly(looks_numeric, columns[name := next(iter(named))]):
@@ -117,9 +132,9 @@ def _refuse_tables_side_by_side(columns: Columns, chosen: str, others: Iterable[
             )
 
 
-def _time_of_day(cells: list[str]) -> Callable[[str], str] | None:
+def _time_of_day(cells: list[str]) -> Spelling | None:
     """How to put the colons into a column such as 1430, if one way fits nearly all of it."""
-    spellings: list[Callable[[str], str]] = [partial(_from_figures, *figures) for figures in _FIGURES]
+    spellings: list[Spelling] = [partial(_from_figures, *figures) for figures in _FIGURES]
     for spell in (*spellings, _from_fraction):
         if 10 * sum(has_clock(spell(cell)) for cell in cells) >= 9 * len(cells):
             return spell
@@ -131,7 +146,8 @@ def _from_figures(width: int, pattern: re.Pattern[str], cell: str) -> str:
     >>> _from_figures(*_FIGURES[2], "5"), _from_figures(*_FIGURES[0], "2pm")
     ('00:05:00', '02:00:00pm')
     """
-    if found := pattern.fullmatch(cell.zfill(width) if cell.isdecimal() else cell):
+    digits, space, rest = cell.partition(" ")
+    if found := pattern.fullmatch(digits.zfill(width) + space + rest if digits.isdecimal() else cell):
         return "{:0>2}:{:0>2}:{:0>2}{}".format(*found.groups(""))
     return cell if has_clock(cell) else "?"
 
@@ -142,17 +158,15 @@ def _from_fraction(cell: str) -> str:
     return str(timedelta(seconds=round(days * 86_400))) if days is not None and 0 <= days < 1 else "?"
 
 
-def _beside_date(spell: Callable[[str], str], parts: Sequence[str]) -> str:
+def _from_parts(clock: str) -> str:
+    return ":".join(part.zfill(2) for part in clock.split())
+
+
+def _joined(date_parts: int, spell: Spelling, parts: Sequence[str]) -> str:
     """A date with no time beside it, as in a day's total, is no reading at midnight."""
-    date, clock, *half = map(str.strip, parts)
-    return (
-        " ".join([_MIDNIGHT.sub("", date), spell(clock), *half]) if date and re.search(r"\d", clock) else ""
-    )
-
-
-def _with_hour_and_minute(parts: Sequence[str]) -> str:
-    date, *clock = map(str.strip, parts)
-    return f"{date} {':'.join(part.zfill(2) for part in clock)}" if date and all(clock) else ""
+    cells = [part.strip() for part in parts]
+    date, clock = "-".join(cells[:date_parts]), " ".join(cells[date_parts:]).rstrip()
+    return f"{_MIDNIGHT.sub('', date)} {spell(clock)}" if date and re.search(r"\d", cells[date_parts]) else ""
 
 
 def _runs_one_way(cells: list[str]) -> bool:

@@ -40,7 +40,6 @@ _NAMED_MONTH = re.compile(
 )
 _COMPACT = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(([01]\d|2[0-4])([0-5]\d){0,2})?")
 _INTERVAL_END = re.compile(r"(?<= \d\d:\d\d)[-\N{EN DASH}]\d\d:\d\d$|(?<=:\d\d) [-\N{EN DASH}] .*\d:\d\d$")
-_PARTS = re.compile(r"\d{4}( \d\d?){2,5}")  # from columns of years, months, days and so on
 # What dateutil refuses or, with "GMT+1", reads with POSIX's reversed sign.
 _CLUTTER = re.compile(r"(?:GMT|UTC)(?=[-+]\d)|(?<= [-+]\d{4}) [A-Z]+$|\(.*\)$|\[.*\]$|[@_年月日]| - |Uhr")
 _UNIT = re.compile(r"(?<![a-z])(ns|[uµ]s|micros|ms|millis|min|h(?![a-z:])|hours|days|s(?![a-z])|sec)", re.I)
@@ -124,7 +123,7 @@ class Clock:
     def _choose_reader(self, heading: str, sample: list[str]) -> Callable[[str], float | None]:
         numbers = [number for number in map(as_number, sample) if number is not None]
         if 2 * len(numbers) <= sum(map(bool, sample)):
-            return self._from_parts if any(map(_PARTS.fullmatch, sample)) else self._from_text
+            return self._from_text
         if "E+" in sample[0] and 2 * len(set(numbers)) < len(numbers):
             raise UserError(f"a spreadsheet has rounded its times to {sample[0]}. Use the original export.")
         if sum(bool(_COMPACT.fullmatch(cell)) for cell in sample) == len(numbers):
@@ -162,13 +161,6 @@ class Clock:
     def _from_compact(self, text: str) -> float | None:
         text = text.strip()
         return self._from_text(f"{text[:8]}T{text[8:] or '00'}")
-
-    def _from_parts(self, text: str) -> float | None:
-        try:
-            year, month, day, hour, minute, second, *_ = *map(int, text.split()), 0, 0, 0
-            return self._seconds(datetime(year, month, day, hour, minute, second))
-        except (ValueError, OverflowError):
-            return None
 
     def _from_text(self, text: str) -> float | None:
         text = text.strip()

@@ -160,6 +160,10 @@ def test_joined_exports_may_order_and_spell_their_headings_differently(read, aga
     assert streams.column(1) == {"data/temp": [4, 5, 6], "data/rh": [50, 51, 52]}
 
 
+def test_a_header_with_no_rows_may_have_more_columns_than_the_next(read):
+    assert read(table("time,temp,rh", "time,temp", *ROWS)) == CLEAN
+
+
 def test_a_cell_that_equals_the_times_heading_is_no_header(read):
     assert read(table("t,open", f"{T0},t", f"{T0 + 1},f")).column(1) == {"data": ["t", "f"]}
 

@@ -112,6 +112,10 @@ def test_every_hour_of_a_day(read, heading, spelling):
         ("LST_DATE,LST_TIME", "{0:%Y%m%d,%H%M%S}"),
         ("Datum,Uhrzeit", "{0:%d.%m.%Y,%H.%M}"),
         ("date,time", "{0:%Y-%m-%d},{share:.6f}"),
+        ("year,month,day,time", "{0:%Y,%m,%d,%H:%M}"),
+        ("year,month,day,time", "{0.year},{0.month},{0.day},{hhmm}"),
+        ("year,month,day,hour,min,sec", "{0:%Y,%m,%d,%H,%M,%S}"),
+        ("Date,Time,AM/PM", "{0:%Y-%m-%d,%I%M,%p}"),
         ("date,hour,minute", "{0:%Y-%m-%d},{0.hour},{0.minute}"),
         ("Date,Time", "{0:%Y-%m-%d} 00:00:00,{0:%H:%M}"),
         ("Date,Time", "{0:%Y-%m-%d},1899-12-30 {0:%H:%M:%S}"),
@@ -139,6 +143,12 @@ def test_a_number_beside_a_date_is_a_time_only_by_its_heading(read):
     with pytest.raises(UserError, match="'time', with '720', can't be read as times of day"):
         read(f"date,time,load\n{rows}")
     assert read("date,HR\n2026-03-14,61\n2026-03-15,72\n").column(1) == {"data": [61, 72]}
+
+
+@pytest.mark.parametrize(("heading", "spelling"), [("date", "2026-03-{}"), ("year,month,day", "2026,3,{}")])
+def test_a_row_a_day_takes_no_time_from_its_other_columns(read, heading, spelling):
+    text = f"{heading},sunrise,temp\n{spelling.format(14)},06:31,4\n{spelling.format(15)},,5\n"
+    assert read(text) == {"data": [(T0 - 33_600, 4), (T0 + 52_800, 5)]}
 
 
 def test_a_days_total_is_no_reading_at_midnight(read):
