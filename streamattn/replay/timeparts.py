@@ -42,6 +42,7 @@ class Time(NamedTuple):
 
 
 def find_time(columns: Columns) -> Time:
+    """A whole time comes first, then a date with its time of day, then either alone, then a count."""
     if "_time" in columns:
         return Time(["_time"])
 
@@ -73,7 +74,7 @@ def find_time(columns: Columns) -> Time:
 
     units = [next(iter(having(str.isdecimal, filter(is_unit, columns))), "") for is_unit in CALENDAR]
     if any(plain(name) == "max" for name in columns) and plain(units[4]) == "min":
-        units[4] = ""
+        units[4] = ""  # a minimum, not a minute
     has_times = of_day or named.keys() & clocked
     numbered = having(_NUMBERED_DAY.fullmatch, (name for name in named if has_times and name not in of_day))
     date = best(dated or numbered) or (units[:3] if all(units[:3]) else [])
