@@ -85,8 +85,9 @@ class Settings(BaseSettings):
     @field_validator("http")
     @classmethod
     def _host_and_port(cls, value: str) -> str:
+        value = value.removeprefix("http://").removesuffix("/")
         host, _, port = value.rpartition(":")
-        if not host or not port.isdecimal() or int(port) > 65_535:
+        if not host or "/" in host or not port.isdecimal() or int(port) > 65_535:
             raise ValueError("it must be HOST:PORT, such as 127.0.0.1:9474")
         return value
 

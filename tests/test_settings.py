@@ -24,6 +24,7 @@ def test_a_flag_beats_a_variable_which_beats_the_file(tmp_path, monkeypatch):
         ("memory_mb = 0", "memory_mb is wrong"),
         ('feeds = { a = "b", b = "a" }', "in a cycle"),
         ('http = "9474"', "HOST:PORT"),
+        ('http = "https://127.0.0.1:9474"', "HOST:PORT"),
         ('prefix = "#"', "no wildcard"),
         ("seed = ", "not valid TOML"),
     ],
@@ -32,6 +33,10 @@ def test_a_wrong_setting_is_named(tmp_path, text, cause):
     (tmp_path / "settings.toml").write_text(text)
     with pytest.raises(UserError, match=cause):
         load_settings(tmp_path / "settings.toml")
+
+
+def test_the_http_address_may_be_written_as_a_url():
+    assert load_settings(http="http://127.0.0.1:9474/").http == "127.0.0.1:9474"
 
 
 def test_a_misspelt_variable_is_named(monkeypatch):

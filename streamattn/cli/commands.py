@@ -127,7 +127,7 @@ def streams(
     from streamattn.settings import load_settings
     from streamattn.view import stream_table
 
-    address = load_settings(config, http=http).http.removeprefix("http://")
+    address = load_settings(config, http=http).http
     try:
         with build_opener(ProxyHandler({})).open(f"http://{address}/streams", timeout=30) as response:
             described = json.load(response)

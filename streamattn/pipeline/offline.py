@@ -12,6 +12,7 @@ from streamattn.mistakes import UserError
 from streamattn.pipeline.core import UNSAVED_BYTES, Pipeline
 from streamattn.pipeline.sight import NO_TEMPLATES, open_camera, sought
 from streamattn.settings import Settings
+from streamattn.store.draft import Draft
 from streamattn.store.journal import decode_event
 from streamattn.store.snapshots import Folder
 from streamattn.store.state import State
@@ -26,11 +27,9 @@ class Offline:
         self._handled: set[str] = set()
         with ExitStack() as stack:
             self._state = stack.enter_context(State(state)) if state else None
-            if self._state:
-                shelf = self._state.shelf
-            else:  # Parking still needs somewhere to go.
-                shelf = Folder(Path(stack.enter_context(TemporaryDirectory())), durable=False)
-            self._pipeline = Pipeline(settings, shelf, _warn)
+            scratch = Folder(Path(stack.enter_context(TemporaryDirectory())), durable=False)  # for parking
+            self._draft = Draft(self._state.shelf if self._state else scratch, scratch)
+            self._pipeline = Pipeline(settings, self._draft, _warn)
             if self._state:
                 self._recover(self._state)
             self._handled.clear()
@@ -49,6 +48,7 @@ class Offline:
                     self._pipeline.snapshot(self._settings.lane(name))
                     self._save(beyond_bytes=UNSAVED_BYTES)
                 self._save(beyond_bytes=-1)
+                self._draft.commit()
                 journal = self._state.journal
                 journal.trim(journal.head, journal.head)
 

@@ -196,6 +196,11 @@ def _assign_roles(columns: dict[str, list[str]], options: Options) -> Layout:
             f"no column of times was found among {', '.join(map(repr, headings[:8]))}. "
             "Name one with --time-column, or check the --separator."
         )
+    if not options.columns and 2 * sum(map(has_clock, values)) > max(len(values), 10):
+        raise UserError(
+            "it has a column for each time of day. Unpivot it to a row for each reading, "
+            "or name the columns that you want as daily streams with --column."
+        )
     if keys and [*map(plain, values)] == ["state"]:
         main = values[0]
     ditto = [*time[: when.date_parts], *(key for key in keys if _heads_groups(columns[key]))]

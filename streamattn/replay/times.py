@@ -17,6 +17,7 @@ from typing import get_args
 from dateutil import parser
 
 from streamattn.mistakes import UserError
+from streamattn.replay.months import DAY_MONTH_YEAR, in_english
 from streamattn.replay.options import DateOrder, Options
 
 _EPOCH = datetime(1970, 1, 1)
@@ -34,10 +35,7 @@ _OFFSET = re.compile(r"(?:GMT|UTC) ?([-+])(0?\d|1[0-4]):?([0-5]\d)?(?![\d.])")
 _DOTTED_CLOCK = re.compile(r"(?<![^ ])([01]?\d|2[0-3])\.([0-5]\d)(?:\.([0-5]\d))?$")
 _SHORT_DATE = re.compile(r"(?<![\d.:])(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?![\d:]|\.\d)")
 _ISO_DATE = re.compile(r"(?<!\d)\d{4}([-/.]) ?\d\d?\1 ?\d\d?(?!\d)|^\d{8}T\d|\d{4}年\d\d?月\d")
-_NAMED_MONTH = re.compile(
-    r"\d\d?(?:\.|st|nd|rd|th)?[- /][^\W\d_]{3,9}\.?[- /]\d\d|"
-    r"[^\W\d_]{3,9}\.? +\d\d?\w{0,2},? (?:[\d:]{5,8} )?\d{4}"
-)
+_MONTH_DAY_YEAR = re.compile(r"[^\W\d_]{3,9}\.? +\d\d?\w{0,2},? (?:[\d:]{5,8} )?\d{4}")
 _COMPACT = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(([01]\d|2[0-4])([0-5]\d){0,2})?")
 _INTERVAL_END = re.compile(r"(?<= \d\d:\d\d)[-\N{EN DASH}]\d\d:\d\d$|(?<=:\d\d) [-\N{EN DASH}] .*\d:\d\d$")
 # What dateutil refuses or, with "GMT+1", reads with POSIX's reversed sign.
@@ -48,7 +46,7 @@ _UNIT_SECONDS |= {"s": 1, "sec": 1, "min": 60, "h": 3_600, "hours": 3_600, "days
 
 
 def has_date(text: str) -> bool:
-    return any(pattern.search(text) for pattern in (_ISO_DATE, _SHORT_DATE, _NAMED_MONTH))
+    return any(pattern.search(text) for pattern in (_ISO_DATE, _SHORT_DATE, DAY_MONTH_YEAR, _MONTH_DAY_YEAR))
 
 
 def has_clock(text: str) -> bool:
@@ -197,7 +195,7 @@ class Clock:
             return _EPOCH + timedelta(int(serial[1]) - _SERIAL_EPOCH)
         if not has_date(text) and not _COMPACT.match(text):
             return None
-        spelt = _CLUTTER.sub(" ", text)
+        spelt = in_english(_CLUTTER.sub(" ", text))
         if not _ISO_DATE.search(text) and (short := _SHORT_DATE.search(spelt)):
             day = _as_date(short, self._order)
             if day is None:

@@ -38,8 +38,19 @@ def test_parking_changes_no_output(tmp_path, monkeypatch):
     events, feeds = list(traffic(20, streams=60)), {"upper": "s0"}
     with Offline(Settings(memory_mb=1, feeds=feeds), tmp_path) as core:
         parked = [output for event in events for output in core.handle(event)]
-        assert len(list(tmp_path.glob("streams/*"))) > 50
+        assert len(core._pipeline.hub.awake) < 10
     assert parked == run(events, feeds=feeds)
+
+
+def test_parked_streams_are_saved_only_if_the_run_ends_well(tmp_path, monkeypatch):
+    monkeypatch.setattr("streamattn.pipeline.offline.UNSAVED_BYTES", 0)
+    events = list(traffic(6))
+    run(events[:60], tmp_path, memory_mb=1)
+    with pytest.raises(KeyboardInterrupt), Offline(Settings(memory_mb=1), tmp_path) as core:
+        for event in events[60:]:
+            core.handle(event)
+        raise KeyboardInterrupt
+    assert run(events[60:], tmp_path, memory_mb=1) == run(events)[60:]
 
 
 def test_saving_and_loading_again_and_again_changes_no_output(tmp_path):

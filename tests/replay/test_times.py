@@ -29,6 +29,13 @@ def times(cells, heading="time", **flags):
         "14.3.2026 9.20",
         "14th March 2026 09:20",
         "14-Mar-26 09:20:00",
+        "Samstag, 14. März 2026 um 09:20 Uhr",
+        "14. Mrz 26 09:20",
+        "sam. 14 mars 2026 à 09:20",
+        "14 de marzo de 2026, 9:20",
+        "14. maaliskuuta 2026 9.20",
+        "09:20 14-MRT-2026",
+        "Sat, 14 Mar 2026 04:20:00 -0500",
         "Mar 14, 2026 @ 09:20:00.000",
         "Sat Mar 14 2026 10:20:00 GMT+0100 (Central European Standard Time)",
         "Mar 14, 2026 9:20\N{NARROW NO-BREAK SPACE}AM",
@@ -46,6 +53,10 @@ def times(cells, heading="time", **flags):
 )
 def test_spellings(text):
     assert times([text]) == [T0]
+
+
+def test_a_month_is_known_by_its_whole_name():
+    assert times(["14. marraskuuta 2026"]) == times(["2026-11-14"])
 
 
 def test_noon_midnight_and_fractions():

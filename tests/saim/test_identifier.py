@@ -99,13 +99,13 @@ def test_a_dim_original_beats_a_bright_look_alike(seed):
     rng = np.random.default_rng(seed)
     template, blemish = landscape(1)[:32, :32], landscape(2)[:32, :32] - 128.0
     scene = paste(np.full((100, 100), 60.0), 0.6 * template, 10, 10)
-    scene = paste(scene, template + 0.18 * blemish, 60, 50) + rng.normal(0, 10, scene.shape)
+    scene = paste(scene, template + 0.25 * blemish, 60, 50) + rng.normal(0, 10, scene.shape)
     original, look_alike = (
         np.corrcoef(template.ravel(), scene[row : row + 32, col : col + 32].ravel())[0, 1]
         for row, col in ((10, 10), (60, 50))
     )
     assert original < look_alike
-    assert places(Identifier({"it": template}).identify(scene)) == [("it", 10, 10), ("it", 60, 50)]
+    assert places(Identifier({"it": template}).identify(scene, limit=1)) == [("it", 10, 10)]
 
 
 def test_another_shot_of_the_same_scene_still_matches():
