@@ -88,8 +88,10 @@ def measure(seed: int = 101, repeats: int = 3, peer: bool = True) -> list[Row]:
         theirs = median(_brainblocks, frames, columns) if peer else None
         rows.append(Row(f"TPA.run, {name}", median(_run, frames, columns), theirs, run_target))
         rows.append(Row(f"TPA.step, {name}", median(_step, frames, columns), theirs, step_target))
-    longer = median(_run, workloads.noise(seed, 100_000), 2048)
-    return [*rows, Row("TPA.run, noise, 10 times as long", longer, None, None)]
+    for times in (10, 100):
+        longer = median(_run, workloads.noise(seed, 10_000 * times), 2048)
+        rows.append(Row(f"TPA.run, noise, {times} times as long", longer, None, None))
+    return rows
 
 
 def report(seed: int = 101, repeats: int = 3, peer: bool = True) -> list[Row]:

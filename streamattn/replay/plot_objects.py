@@ -22,7 +22,7 @@ def plot_objects(image: NDArray[np.uint8], fixations: Sequence[Fixation], path: 
     names = dict.fromkeys(name for fixation in fixations for name, _, _ in fixation.entrants)
     colours = {name: f"C{index}" for index, name in enumerate(names)}
     drawn = fixations[:_DRAWN]
-    figure = Figure(figsize=(11 if drawn else 6, max(4, 1.6 * len(drawn))), layout="constrained")
+    figure = Figure(figsize=(12 if drawn else 6, max(4, 1.6 * len(drawn))), layout="constrained")
     grid = figure.add_gridspec(max(1, len(drawn)), 4, width_ratios=[5, 2, 1.3, 2])
     scene = figure.add_subplot(grid[:, 0] if drawn else grid[:, :])
     scene.imshow(image, cmap="gray", vmin=0, vmax=255)
@@ -46,14 +46,14 @@ def plot_objects(image: NDArray[np.uint8], fixations: Sequence[Fixation], path: 
         _draw_network(what, fixation.knowledge, [name for name, _, _ in fixation.entrants], inks)
         content.imshow(fixation.content[-1], cmap="gray")
         content.set(title="content", xticks=[], yticks=[])
-        where.set_title(f"{row + 1}. selection: where")
-        what.set_title("knowledge: what")
+        where.set_title(f"selection: where is match {row + 1}?")
+        what.set_title("knowledge: what is it?")
     figure.savefig(path, dpi=100)
 
 
 def _draw_network(axes: Axes, course: NDArray[np.float32], labels: list[str], inks: list[str]) -> None:
     leading = np.argsort(-course.max(axis=0))[:_LABELLED]
     lines = [axes.plot(course[:, unit], marker=".", color=inks[unit])[0] for unit in leading]
-    axes.legend(lines, [labels[unit] for unit in leading], frameon=False)
+    axes.legend(lines, [labels[unit] for unit in leading], frameon=False, loc=(1, 0), handlelength=1)
     axes.set(xlabel="step", xlim=(-0.5, max(1.5, len(course) - 0.5)), ylim=(-0.05, 1.05))
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
