@@ -1,10 +1,11 @@
 """Image files and a folder of templates, for the service and the commands alike."""
 
 import io
-import struct
+import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,12 +17,32 @@ from streamattn.saim import Identifier, Template
 from streamattn.saim.pixels import MAX_PIXELS, MAX_TEMPLATES
 from streamattn.saim.published import TWO
 
+if TYPE_CHECKING:
+    from PIL.Image import Image as Picture
+
 MAX_OBJECTS = 64  # reported for one image
 
 # Pictures that we can't read are listed too, so that they are refused by name and not passed over.
-_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp"}
+_SUFFIXES = {
+    ".png",
+    ".jpg",
+    ".jpeg",
+    ".jpe",
+    ".jfif",
+    ".avif",
+    ".bmp",
+    ".gif",
+    ".heic",
+    ".tif",
+    ".tiff",
+    ".webp",
+}
 _JPEG_START, _JPEG_SCAN = b"\xff\xd8", b"\xff\xda"
 _MAX_SCANS = 500  # Each scan of a progressive JPEG is a pass over the whole image. Encoders write about ten.
+_ORIENTATION = 274  # the EXIF tag
+
+# Pillow warns of broken metadata, in lines that would spoil the JSON log.
+warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.(Tiff|Jpeg|Png)ImagePlugin")
 
 
 class BadImage(UserError):
@@ -32,7 +53,6 @@ class BadImage(UserError):
 
 def decode_image(data: bytes, what: str = "The image") -> NDArray[np.uint8]:
     """The grey levels of a PNG or JPEG, upright. Its size is checked before any pixel is decoded."""
-    from PIL import ImageOps
     from PIL.JpegImagePlugin import JpegImageFile
     from PIL.PngImagePlugin import PngImageFile
 
@@ -50,15 +70,30 @@ def decode_image(data: bytes, what: str = "The image") -> NDArray[np.uint8]:
                 f"{what} is {file.width}x{file.height}, more pixels than 1920x1080. Scale it down.",
             )
         file.draft("L", None)
-        picture = ImageOps.exif_transpose(file)
-        if picture.mode == "I;16":  # Pillow's own conversion clips at 255.
-            levels = np.asarray(picture)  # Industrial cameras fill only the low 10 or 12 bits.
-            return np.asarray(levels >> (4 if levels.max() < 1 << 12 else 8), np.uint8)
-        if picture.has_transparency_data:
-            return _flatten(np.asarray(picture.convert("RGBA").convert("LA")))
-        return np.asarray(picture.convert("L"))
-    except (OSError, SyntaxError, ValueError, TypeError, struct.error) as error:
+        return _upright(_grey(file), file)
+    except BadImage:
+        raise
+    except Exception as error:  # Pillow's parsers raise every kind, and one picture must not end the service.
         raise BadImage("bad_image", f"{what} is not a whole PNG or JPEG ({error}).") from error
+
+
+def _grey(picture: "Picture") -> NDArray[np.uint8]:
+    if picture.mode == "I;16":  # Pillow's own conversion clips at 255.
+        levels = np.asarray(picture)  # Industrial cameras fill only the low 10 or 12 bits.
+        return np.asarray(levels >> (4 if levels.max() < 1 << 12 else 8), np.uint8)
+    if picture.has_transparency_data:
+        return _flatten(np.asarray(picture.convert("RGBA").convert("LA")))
+    return np.asarray(picture.convert("L"))
+
+
+def _upright(grey: NDArray[np.uint8], picture: "Picture") -> NDArray[np.uint8]:
+    """Not Pillow's exif_transpose, which writes every tag back, and fails on one of the wrong type."""
+    orientation = 1
+    with suppress(Exception):  # The pixels are good, whatever the metadata.
+        orientation = picture.getexif().get(_ORIENTATION, 1)
+    turned = grey.T if orientation in (5, 6, 7, 8) else grey
+    down, right = -1 if orientation in (3, 4, 7, 8) else 1, -1 if orientation in (2, 3, 6, 7) else 1
+    return np.ascontiguousarray(turned[::down, ::right])
 
 
 def _flatten(layers: NDArray[np.uint8]) -> NDArray[np.uint8]:

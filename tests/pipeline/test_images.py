@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from PIL import ExifTags
+from PIL import ExifTags, ImageOps
 from PIL import Image as Pillow
 from scenes import glyph, paste, to_bytes
 
@@ -28,9 +28,10 @@ def saved(picture, kind="PNG", **options):
     return file.getvalue()
 
 
-def sideways():
-    exif = Pillow.Exif()
-    exif[ExifTags.Base.Orientation] = 6
+def sideways(*tags):
+    """Each tag is its number, type, count and value."""
+    entries = [struct.pack("<HHI4s", *tag) for tag in [(ExifTags.Base.Orientation, 3, 1, b"\6"), *tags]]
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, len(entries)) + b"".join(entries) + bytes(4)
     return to_bytes(np.rot90(PAGE), "JPEG", quality=95, exif=exif)
 
 
@@ -50,6 +51,9 @@ FORMS = {
     },
     "progressive": to_bytes(PAGE, "JPEG", quality=95, progressive=True),
     "sideways": sideways(),
+    "text for a number in EXIF": sideways((ExifTags.Base.XResolution, 2, 3, b"72")),
+    "a number for text in EXIF": sideways((ExifTags.Base.Software, 11, 1, b"\1")),
+    "junk for EXIF": to_bytes(PAGE, exif=b"Exif\0\0not a TIFF header"),
     "padded": JPEG + bytes(100),
 }
 
@@ -67,6 +71,14 @@ def seen(camera, attend=()):
 @pytest.mark.parametrize("form", FORMS)
 def test_every_way_of_saving_gives_the_same_grey_levels(form):
     assert np.abs(decode_image(FORMS[form]) - PAGE.astype(int)).mean() < 1
+
+
+@pytest.mark.parametrize("orientation", range(10))
+def test_each_orientation_is_turned_as_viewers_turn_it(orientation):
+    exif = Pillow.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    data = to_bytes(PAGE, exif=exif)
+    assert np.array_equal(decode_image(data), ImageOps.exif_transpose(Pillow.open(io.BytesIO(data))))
 
 
 @pytest.mark.parametrize("ink", [0, 255])
@@ -139,6 +151,11 @@ def test_only_visible_image_files_are_templates(folder):
     (folder / "notes.txt").write_text("gate")
     (folder / "old.png").mkdir()
     assert Camera(folder).names == {"a", "Big K"}
+
+
+def test_a_jpeg_saved_by_a_browser_is_a_template(folder):
+    (folder / "k.jfif").write_bytes(to_bytes(K, "JPEG", quality=95))
+    assert sorted(seen(Camera(folder))) == ["a", "k"]
 
 
 def test_a_template_in_another_format_is_named(folder):
