@@ -13,6 +13,7 @@ from streamattn.settings import Settings
 
 _PORTS = {"mqtt": 1883, "mqtts": 8883, "ws": 80, "wss": 443}
 _LOGIN_REFUSED = (134, 135)  # paho gives MQTT 5's codes under both versions
+_FEATURE_REFUSED = (154, 155)
 
 
 class Broker:
@@ -57,6 +58,8 @@ class Broker:
     def explain(self, error: aiomqtt.MqttError) -> str:
         if isinstance(error, MqttConnectError) and error.rc in _LOGIN_REFUSED:
             return f"The broker at {self} refused the login. Check the user name and password."
+        if isinstance(error, MqttConnectError) and error.rc in _FEATURE_REFUSED:
+            return f"The broker at {self} must allow QoS 1 and retained messages ({error})."
         if "CERTIFICATE_VERIFY_FAILED" in str(error):
             return f"The certificate of {self} is not trusted ({error}). Check its name, or set ca_file."
         return f"No connection to the broker at {self} ({error}). Check that it runs, or set --broker."

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import re
 import time
 from collections.abc import Iterable
 from typing import Protocol
@@ -45,6 +46,10 @@ def filters_of(settings: Settings) -> list[str]:
     return [f"{settings.prefix}{kind}/#" for kind in INPUTS] + settings.subscribe
 
 
+def _covers(filters: Iterable[str], topic: str) -> bool:
+    return any(topics.matches(topic_filter, topic) for topic_filter in filters)
+
+
 class Intake:
     def __init__(self, settings: Settings, wanted: list[str], sink: Sink, monitor: Monitor) -> None:
         for topic_filter in wanted:
@@ -52,8 +57,9 @@ class Intake:
         self._settings, self._sink, self._monitor = settings, sink, monitor
         self._decoder = Decoder(prefix=settings.prefix, rules=settings.rules)
         self._filters = topics.merge_filters(wanted)
-        # Merging can widen a filter, and then some of what arrives was not asked for.
-        self._only = wanted if set(self._filters) - set(wanted) else None
+        # What was not asked for comes through a filter that merging widened, or was queued under an old one.
+        self._surplus = {*self._filters, *sink.filters} - set(wanted)
+        self._wanted = [re.sub(r"^\$share/[^/]+/", "", topic_filter) for topic_filter in wanted]
         self._deliveries = Deliveries(sink.marks)
         self._link: Link | None = None
         self._stopping = False
@@ -134,7 +140,7 @@ class Intake:
                 self._monitor.redeliveries.inc()
                 continue
             topic = name.decode(errors="replace")
-            if self._only and not any(topics.matches(wanted, topic) for wanted in self._only):
+            if self._surplus and _covers(self._surplus, topic) and not _covers(self._wanted, topic):
                 continue
             for decoded in self._decoder.decode(topic, payload, now, retain):
                 if isinstance(decoded, Skipped | Rejected):

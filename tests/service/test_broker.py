@@ -176,3 +176,23 @@ def test_an_output_too_large_for_the_broker_does_not_block_the_rest(need, tmp_pa
         assert answers(tap)
         assert service.metric("publishes_refused_total") == 1
         assert protocol != "5" or service.log.count('"connected"') == 2
+
+
+def test_what_was_queued_under_an_old_prefix_or_filter_makes_no_streams(mosquitto, tmp_path):
+    with Service(tmp_path, mosquitto.url, subscribe=["gone/#", "kept/#"]) as service:
+        service.stop()
+    with Tap(mosquitto.port, "new/errors/#") as tap:
+        tap.send("streamattn/frames/s", {"active": [1, 2], "size": 256})
+        tap.send("gone/s", "1")
+        tap.send("kept/s", "2")
+        tap.flush()
+        with Service(tmp_path, mosquitto.url, prefix="new", subscribe="$share/group/kept/#"):
+            tap.on("new/errors/kept/s", 1)
+        assert [topic for topic, _ in tap.heard] == ["new/errors/kept/s"]
+
+
+@pytest.mark.parametrize("limit", ["max_qos 0", "retain_available false"])
+def test_a_broker_that_lacks_what_we_need_is_told_from_one_that_is_down(need, tmp_path, limit):
+    need("mosquitto")
+    with Mosquitto(tmp_path, f"{limit}\n") as broker:
+        complains(Service(tmp_path, broker.url), "must allow QoS 1 and retained messages")
