@@ -15,7 +15,7 @@ from nats.aio.msg import Msg
 
 from streamattn.broker import Broker
 from streamattn.cluster.jetstream import JetStream
-from streamattn.cluster.ledger import CHECK_SECONDS, Ledger
+from streamattn.cluster.ledger import Ledger
 from streamattn.events import Command, Image, Rejected
 from streamattn.service.intake import Intake, filters_of
 from streamattn.service.lifecycle import Spawn, supervised, unless_stopped
@@ -42,7 +42,7 @@ class Gateway:
     def __init__(self, jetstream: JetStream, only: list[str], monitor: Monitor) -> None:
         self._jetstream, self._monitor = jetstream, monitor
         self.name = f"gateway-{key(repr(sorted(only)))[:12]}"
-        self._ledger = Ledger(jetstream, self.name)
+        self.ledger = Ledger(jetstream, self.name)
         self._marks: deque[int] = deque(maxlen=KEPT)
         self.marks: Iterable[int] = self._marks
         self.filters: list[str] = []
@@ -50,7 +50,7 @@ class Gateway:
         self._images: asyncio.Queue[tuple[str, bytes]] = asyncio.Queue(16)
 
     async def recover(self) -> None:
-        index = await self._ledger.claim()
+        index = await self.ledger.claim()
         self.filters = msgspec.json.decode(index.pop("filters", b"[]"))
         commits = [msgspec.msgpack.decode(data, type=_Commit) for data in index.values()]
         for commit in commits:
@@ -68,12 +68,12 @@ class Gateway:
         )
         while len(data := msgspec.msgpack.encode(commit)) > self._room:
             self._refuse(commit.entries.pop()[0])  # Only its last message can make a commit large.
-        await self._ledger.put(f"index.{self._slot}", data)
+        await self.ledger.put(f"index.{self._slot}", data)
         self._slot = (self._slot + 1) % _SLOTS
         await self._jetstream.distribute(self.name, commit.number, commit.entries)
 
     async def remember(self, filters: list[str]) -> None:
-        await self._ledger.put("index.filters", msgspec.json.encode(filters))
+        await self.ledger.put("index.filters", msgspec.json.encode(filters))
         self.filters = filters
 
     def label(self, command: Command) -> None:
@@ -90,12 +90,6 @@ class Gateway:
         self._images.put_nowait(
             (f"{self._jetstream.root}.images.{self._jetstream.partition_of(image.stream)}", data)
         )
-
-    async def keep_checking(self) -> None:
-        """An idle gateway writes nothing, and would never find that it was replaced."""
-        while True:
-            await asyncio.sleep(CHECK_SECONDS)
-            await self._ledger.check()
 
     async def forward_images(self) -> None:
         """Pixels go by plain NATS: at most once, and never stored."""
@@ -130,7 +124,7 @@ async def run_gateway(settings: Settings, only: list[str], stop: asyncio.Event) 
         monitor.gauge("broker_connected", "1 while subscribed.", intake.subscribed.is_set)
         web.obstacles = lambda: intake.obstacles() + jetstream.obstacles() + monitor.obstacles()
         spawn(gateway.forward_images())
-        spawn(gateway.keep_checking())
+        spawn(gateway.ledger.keep_checking())
         receiving = spawn(intake.run(settings.client_id or jetstream.client_id(gateway.name)))
         await stop.wait()
         await intake.stop(receiving)

@@ -46,7 +46,11 @@ class JetStream:
 
     async def open(self) -> None:
         async def complain(error: Exception) -> None:
-            self._monitor.warn("nats", "NATS reports a fault.", detail=repr(error))
+            self._monitor.warn(
+                "nats",
+                "NATS can't be used. Check that it runs, and the --nats URLs and login.",
+                detail=repr(error),
+            )
 
         servers = self._settings.nats.get_secret_value().split(",")
         try:
@@ -65,7 +69,21 @@ class JetStream:
             raise UserError(
                 f"This cluster was made with {partitions} partitions, for good. Set `partitions` to that."
             )
+        await self._agree_on_feeds()
         await asyncio.gather(*(self.ensure(f"events-{partition}") for partition in range(partitions)))
+
+    async def _agree_on_feeds(self) -> None:
+        """A fed stream lives in its source's partition, so feeds may be added, but not moved or left out."""
+        settings, layout = self._settings, self.name("layout")
+        known = msgspec.json.decode(await self.last("layout", "lanes") or b"{}", type=dict[str, str])
+        for upper, lane in known.items():
+            if settings.lane(upper) != lane:
+                raise UserError(
+                    f"In this cluster {upper!r} is fed from {lane!r}. Give every gateway and worker the same "
+                    f"`feeds`, or forget the old ones with `nats stream purge {layout}`."
+                )
+        if (lanes := {upper: settings.lane(upper) for upper in settings.feeds}) != known:
+            await self.retry(lambda: self.api.publish(f"{layout}.lanes", msgspec.json.encode(lanes)))
 
     async def close(self) -> None:
         with suppress(nats.errors.Error, OSError):
@@ -92,7 +110,7 @@ class JetStream:
             except nats.errors.Error as error:
                 if self.nats.is_closed:  # nats-py gives up for good after most of a server's refusals.
                     raise UserError(f"NATS closed the connection ({self.nats.last_error}).") from None
-                raise OSError(str(error)) from None
+                raise OSError(f"{error}. Check that JetStream is on, and has a quorum and room") from None
 
         return await self._monitor.persist(attempt)
 
@@ -110,6 +128,17 @@ class JetStream:
             return await self.api.add_stream(name=name, subjects=[f"{name}.>"], **config)
 
         return (await self.retry(find_or_make)).config
+
+    async def last(self, stream: str, subject: str) -> bytes | None:
+        name = self.name(stream)
+
+        async def read() -> bytes | None:
+            try:
+                return (await self.api.get_last_msg(name, f"{name}.{subject}")).data
+            except NotFoundError:
+                return None
+
+        return await self.retry(read)
 
     async def stream_names(self) -> list[str]:
         names: list[str] = []

@@ -10,12 +10,12 @@ from contextlib import aclosing
 from functools import partial
 
 from nats.js.api import Header
-from nats.js.errors import APIError, NotFoundError
+from nats.js.errors import APIError
 
 from streamattn.cluster.jetstream import JetStream
 from streamattn.mistakes import UserError
 
-CHECK_SECONDS = 2  # how often an owner should ask whether it still is
+_CHECK_SECONDS = 2
 _WRONG_SEQUENCE = 10071
 _OWNER = "index.owner"
 
@@ -44,17 +44,19 @@ class Ledger:
         return index
 
     async def check(self) -> None:
-        if await self.get(_OWNER) != self._token:
+        if (owner := await self.get(_OWNER)) is None:
+            raise UserError(f"NATS no longer has {self._name}, so this process stops. Check NATS's storage.")
+        if owner != self._token:
             raise UserError(f"Another process has taken over {self._stream}, so this one stops.")
 
-    async def get(self, key: str) -> bytes | None:
-        async def read() -> bytes | None:
-            try:
-                return (await self._jetstream.api.get_last_msg(self._name, f"{self._name}.{key}")).data
-            except NotFoundError:
-                return None
+    async def keep_checking(self) -> None:
+        """An owner that is idle, or stuck in a write, would never find that it was replaced."""
+        while True:
+            await asyncio.sleep(_CHECK_SECONDS)
+            await self.check()
 
-        return await self._jetstream.retry(read)
+    async def get(self, key: str) -> bytes | None:
+        return await self._jetstream.last(self._stream, key)
 
     async def put(self, key: str, value: bytes) -> None:
         api = self._jetstream.api

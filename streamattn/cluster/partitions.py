@@ -16,13 +16,13 @@ from nats.aio.msg import Msg
 
 from streamattn.broker import Broker
 from streamattn.cluster.jetstream import Batch, JetStream
-from streamattn.cluster.ledger import CHECK_SECONDS, Ledger
+from streamattn.cluster.ledger import Ledger
 from streamattn.cluster.shelf import LedgerShelf
 from streamattn.events import Command, Event, Image
 from streamattn.mistakes import UserError
 from streamattn.pipeline.compiling import on_first_compile
 from streamattn.pipeline.warm_up import warm_up
-from streamattn.service.lifecycle import Spawn, supervised, unless_stopped
+from streamattn.service.lifecycle import Spawn, killable, supervised, unless_stopped
 from streamattn.service.lookout import Lookout
 from streamattn.service.monitor import Monitor
 from streamattn.service.web import Web
@@ -33,6 +33,7 @@ from streamattn.store.journal import Entry, decode_event, entry_of
 _ENTRY_BITS = 20  # An event's position is its message's sequence number, then its index there.
 _TICKS_A_BATCH = 500
 _PROBE_SECONDS = 3
+_REPORT_SECONDS = 2
 
 
 class _Progress(msgspec.Struct):
@@ -79,6 +80,7 @@ class Partitions:
 
         tasks = [
             spawn(self._keep_reporting()),
+            *(spawn(ledger.keep_checking()) for ledger in self._ledgers.values()),
             *(spawn(self._read(partition)) for partition in self._ledgers),
         ]
         for partition in self._ledgers:
@@ -142,9 +144,8 @@ class Partitions:
 
     async def _keep_reporting(self) -> None:
         while True:
-            await asyncio.sleep(CHECK_SECONDS)
+            await asyncio.sleep(_REPORT_SECONDS)
             await self._report(set())
-            await asyncio.gather(*(ledger.check() for ledger in self._ledgers.values()))
 
     async def _report(self, moved: set[int]) -> None:
         changed = set(moved)
@@ -191,6 +192,8 @@ class _Gateways:
                 "gateway", "A gateway doesn't answer, so silence raises no alerts.", ledger=name
             )
             return 0
+        if not answers:
+            self._monitor.warn("gateway", "NATS knows no gateway. Start one with this worker's prefix.")
         return min((float(answer.data) for answer in answers), default=0)
 
 
@@ -207,7 +210,7 @@ async def run_worker(settings: Settings, partition: str, stop: asyncio.Event) ->
     partitions = Partitions(settings, jetstream, range(index, settings.partitions, count))
     with Web(settings.http, monitor.registry) as web:
         monitor.log.info("starting", partition=partition, http=settings.http)
-        with on_first_compile(monitor.compiling):  # First, as it blocks for longer than NATS waits.
+        with killable(), on_first_compile(monitor.compiling):  # First: it blocks for longer than NATS waits.
             lookout = Lookout(settings, monitor)
             warm_up()
         try:

@@ -2,15 +2,18 @@
 
 import asyncio
 import gc
+import os
 import signal
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 
 from streamattn.service.web import Web
 
 Spawn = Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]
+
+_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 @asynccontextmanager
@@ -55,10 +58,26 @@ async def unless_stopped(stop: asyncio.Event, *steps: Callable[[], Awaitable[Non
     return True
 
 
+@contextmanager
+def killable(tidy: Callable[[], object] = lambda: None) -> Iterator[None]:
+    """For a start that blocks the loop, and has nothing to save yet: a signal ends the process at once."""
+
+    def end(*_: object) -> None:
+        tidy()
+        os._exit(0)  # An exception would be swallowed in the compiler's callbacks.
+
+    handlers = {number: signal.signal(number, end) for number in _SIGNALS}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+
 def run_until_signalled(main: Callable[[asyncio.Event], Awaitable[None]]) -> None:
     async def run() -> None:
         stop, loop = asyncio.Event(), asyncio.get_running_loop()
-        for number in (signal.SIGTERM, signal.SIGINT):
+        for number in _SIGNALS:
             signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
         await main(stop)
 

@@ -1,5 +1,6 @@
 import asyncio
 import random
+import shutil
 import subprocess
 import sys
 import time
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from chaos_cluster import running
-from harness import Nats, Tap, wait_for
+from harness import Nats, Service, Tap, wait_for
 
 from streamattn.cluster.jetstream import JetStream
 from streamattn.cluster.ledger import Ledger
@@ -65,6 +66,38 @@ async def test_the_number_of_partitions_is_fixed(jetstream):
     with pytest.raises(UserError, match="made with 1 partitions"):
         await other.open()
     await other.close()
+
+
+async def test_feeds_may_be_added_and_not_moved_or_left_out(jetstream):
+    async def start(**feeds):
+        settings = Settings(nats=jetstream.nats.connected_url.geturl(), partitions=1, feeds=feeds)
+        other = JetStream(settings, Monitor(settings))
+        try:
+            await other.open()
+        finally:
+            await other.close()
+
+    await start(up="low")
+    await start(up="low", top="up")
+    for feeds in ({}, {"up": "other", "top": "up"}, {"up": "low", "top": "up", "low": "lower"}):
+        with pytest.raises(UserError, match="'up' is fed from 'low'"):
+            await start(**feeds)
+    await jetstream.api.purge_stream(jetstream.name("layout"))
+    await start()
+
+
+def test_a_worker_says_when_it_has_no_gateway_and_stops_when_nats_is_wiped(need, mosquitto, tmp_path):
+    need("nats-server")
+    with (
+        Nats(tmp_path / "nats") as server,
+        Service(tmp_path, mosquitto.url, verb="worker", nats=server.url, partitions=1) as worker,
+    ):
+        wait_for(lambda: "knows no gateway" in worker.log)
+        server.kill()
+        shutil.rmtree(tmp_path / f"nats/nats-{server.port}")
+        server.start()
+        assert worker.child.wait(30) == 1
+        assert "NATS no longer has" in worker.log
 
 
 def test_gateways_share_by_filter_and_changing_the_workers_loses_no_model(cluster):
