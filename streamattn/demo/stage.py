@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import shutil
 import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -20,7 +21,7 @@ from streamattn.demo.story import Story
 from streamattn.pipeline.compiling import on_first_compile
 from streamattn.pipeline.sight import open_camera
 from streamattn.pipeline.warm_up import warm_up
-from streamattn.service.lifecycle import unless_stopped
+from streamattn.service.lifecycle import killable, unless_stopped
 from streamattn.service.monitor import Monitor
 from streamattn.service.serve import serve
 from streamattn.settings import Settings
@@ -42,7 +43,10 @@ async def perform(seconds: float | None, stop: asyncio.Event) -> None:
             sensors.write_templates(settings.templates)
         print(f"Broker mqtt://127.0.0.1:{port}   Metrics http://{settings.http}/metrics")
         print(f"Add your own: mosquitto_pub -p {port} -t streamattn/readings/mine -m 21.5", flush=True)
-        with on_first_compile(lambda: print("Compiling kernels, which happens once...", flush=True)):
+        with (
+            killable(lambda: shutil.rmtree(folder, ignore_errors=True)),
+            on_first_compile(lambda: print("Compiling kernels, which happens once...", flush=True)),
+        ):
             open_camera(settings)
             warm_up()
         ended = asyncio.Event()

@@ -11,7 +11,7 @@ from streamattn.events import Command, Event, Image
 from streamattn.pipeline.compiling import on_first_compile
 from streamattn.pipeline.warm_up import warm_up
 from streamattn.service.intake import Intake, filters_of
-from streamattn.service.lifecycle import Spawn, supervised
+from streamattn.service.lifecycle import Spawn, killable, supervised
 from streamattn.service.lookout import Lookout
 from streamattn.service.monitor import Monitor
 from streamattn.service.web import Web
@@ -99,7 +99,7 @@ async def serve(settings: Settings, monitor: Monitor, stop: asyncio.Event) -> No
     Broker(settings)  # A bad URL or certificate should stop us before anything slow.
     with State(settings.state) as state, Web(settings.http, monitor.registry) as web:
         monitor.log.info("starting", state=str(settings.state), http=settings.http)
-        with on_first_compile(monitor.compiling):
+        with killable(), on_first_compile(monitor.compiling):
             service = Service(settings, state, monitor)
             warm_up()
         web.records = service.worker.hub.records

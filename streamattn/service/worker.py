@@ -20,6 +20,7 @@ from streamattn.store.snapshots import Shelf
 
 _TICK_SECONDS = 0.5
 _BEHIND_FULLNESS = 0.05
+_JUMP_SECONDS = 2
 _DRAIN_SECONDS = 3
 _SAVE_SECONDS = 4
 
@@ -101,9 +102,13 @@ class Worker:
         await asyncio.wait([publishing], timeout=1 if outbox.connected else 0)
 
     async def _keep_time(self, log: Log, ears: Ears) -> None:
+        offset = time.time() - time.monotonic()
         while True:
             await asyncio.sleep(_TICK_SECONDS)
             now = time.time()
+            before, offset = offset, now - time.monotonic()
+            if abs(offset - before) > _JUMP_SECONDS and ears.listening_since < math.inf:
+                ears.listening_since = now  # The clock was set, or the machine slept.
             if self.stepper.fullness > _BEHIND_FULLNESS:  # A sensor's message may be queued behind the flood.
                 ears.listening_since = max(ears.listening_since, now)
             if ears.listening_since < now and self.hub.anything_due(now, ears.listening_since):

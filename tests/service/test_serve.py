@@ -1,14 +1,16 @@
 """The main job, through a real broker."""
 
 import json
+import signal
 import socket
 import struct
 import subprocess
+import time
 
 import msgpack
 import numpy as np
 import pytest
-from harness import Service, Tap, wait_for
+from harness import Service, Tap, free_port, wait_for
 
 from streamattn import TPA, Client
 from streamattn.mistakes import UserError
@@ -167,3 +169,48 @@ def test_the_papers_experiment_gives_the_engines_outputs(service, tap):
     got = [cells for message in tap.on("streamattn/errors/s", 4) for cells in message]
     assert [(cells["active"], cells["attended"], cells["surprise"]) for cells in got] == expected
     assert show.sequence_error(raster([cells["attended"] for cells in got]), [TARGET]) > 0.2
+
+
+SETTABLE_CLOCK = """
+import pathlib, sys, time
+from streamattn.cli import main
+real, offset = time.time, pathlib.Path(sys.argv.pop(1))
+time.time = lambda: real() + int(offset.readlink().name)
+main()
+"""
+
+
+def test_a_clock_that_is_set_neither_invents_a_silence_nor_hides_one(mosquitto, tap, tmp_path):
+    def set_clock(seconds):
+        (tmp_path / "next").symlink_to(str(seconds))
+        (tmp_path / "next").replace(tmp_path / "offset")
+
+    set_clock(0)
+    service = Service(tmp_path, mosquitto.url)
+    service.command[1:3] = ["-c", SETTABLE_CLOCK, tmp_path / "offset"]
+    with service:
+        for step in range(30):
+            tap.send("streamattn/readings/s", str(step % 2))
+            time.sleep(0.05)
+        tap.on("streamattn/errors/s", 30)
+        set_clock(3600)
+        time.sleep(1)
+        set_clock(-3600)
+        tap.send("streamattn/readings/s", "0")
+        last_heard = tap.on("streamattn/errors/s", 31)[-1]["ts"]
+        alert = tap.on("streamattn/alerts/s", 1)[0]
+    assert alert["cause"] == "silent"
+    assert last_heard + 10 <= alert["ts"] < last_heard + 60
+
+
+@pytest.mark.parametrize(("verb", "how"), [("serve", signal.SIGINT), ("worker", signal.SIGTERM)])
+def test_a_signal_does_not_wait_for_the_kernels_to_compile(mosquitto, tmp_path, verb, how):
+    service = Service(tmp_path, mosquitto.url, verb=verb, nats=f"nats://127.0.0.1:{free_port()}")
+    service.env["NUMBA_CACHE_DIR"] = str(tmp_path / "kernels")
+    try:
+        service.start(wait=False)
+        wait_for(lambda: "compiling" in service.log, 200)
+        assert service.stop(how) == 0
+    finally:
+        service.kill()
+    assert len(list(tmp_path.glob("kernels/**/*.nbi"))) < 3
