@@ -89,6 +89,8 @@ class Journal:
             head, events = newest_first.pop()
             try:
                 entries = msgspec.msgpack.decode(events, type=list[Entry])
+                for _, event in entries:  # SQLite has no checksums, so damage shows only here.
+                    decode_event(event)
             except msgspec.DecodeError as error:
                 raise self._explain(error) from None
             yield head - len(entries) + 1, entries

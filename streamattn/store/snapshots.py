@@ -7,6 +7,7 @@ reads only the front of each file.
 import errno
 import hashlib
 import os
+import re
 import struct
 import time
 import zlib
@@ -23,6 +24,7 @@ from streamattn.mistakes import UserError
 FORMAT = 1
 
 _WRITERS = 16
+_FILE_NAME = re.compile(r"[0-9a-f]{32}\.snapshot")  # not the copies that file managers and sync tools leave
 _MAGIC = b"SATN"
 _HEADER = struct.Struct("<4sIII")  # magic, format, length of the front, checksum of the format and front
 
@@ -126,7 +128,8 @@ class Folder:
         self._streams.mkdir(exist_ok=True)
 
     def records(self, on_damage: Callable[[str, str], None]) -> Iterator[tuple[str, bytes]]:
-        for path in sorted(self._streams.glob("*.snapshot")):
+        # Not glob, to which a folder that it may not read is an empty one.
+        for path in sorted(path for path in self._streams.iterdir() if _FILE_NAME.fullmatch(path.name)):
             try:
                 with path.open("rb") as file:
                     front = read_front(file)
