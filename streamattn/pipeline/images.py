@@ -22,21 +22,9 @@ if TYPE_CHECKING:
 
 MAX_OBJECTS = 64  # reported for one image
 
+_SUFFIXES = {".png", ".jpg", ".jpeg", ".jpe", ".jfif"}
 # Pictures that we can't read are listed too, so that they are refused by name and not passed over.
-_SUFFIXES = {
-    ".png",
-    ".jpg",
-    ".jpeg",
-    ".jpe",
-    ".jfif",
-    ".avif",
-    ".bmp",
-    ".gif",
-    ".heic",
-    ".tif",
-    ".tiff",
-    ".webp",
-}
+_SUFFIXES |= {".avif", ".bmp", ".gif", ".heic", ".tif", ".tiff", ".webp"}
 _JPEG_START, _JPEG_SCAN = b"\xff\xd8", b"\xff\xda"
 _MAX_SCANS = 500  # Each scan of a progressive JPEG is a pass over the whole image. Encoders write about ten.
 _ORIENTATION = 274  # the EXIF tag
@@ -62,6 +50,7 @@ def decode_image(data: bytes, what: str = "The image") -> NDArray[np.uint8]:
     if is_jpeg and data.count(_JPEG_SCAN) > _MAX_SCANS:
         raise BadImage("too_large", f"{what} has over {_MAX_SCANS} scans. Save it as a baseline JPEG.")
     try:
+        data = data.rstrip(b"\0")  # A camera's padding would decode as the rest of a picture that was cut.
         # Not Image.open, which prints a warning about a huge image before we can refuse it.
         file = (JpegImageFile if is_jpeg else PngImageFile)(io.BytesIO(data))
         if file.width * file.height > MAX_PIXELS:

@@ -10,7 +10,6 @@ import os
 import re
 import struct
 import time
-import zlib
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from io import BytesIO
@@ -18,6 +17,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple, Protocol
 
 import msgspec
+from isal import isal_zlib as zlib  # the same format, and ten times as fast to compress
 
 from streamattn.mistakes import UserError
 
@@ -92,7 +92,7 @@ def unpack(data: bytes) -> Snapshot:
     _, record = read_front(source)
     try:
         return Snapshot(record, zlib.decompress(source.read()))
-    except zlib.error as error:
+    except zlib.error as error:  # type: ignore[misc]  # Its stub calls the class an instance.
         raise DamagedError(str(error)) from None
 
 

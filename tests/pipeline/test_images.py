@@ -94,8 +94,10 @@ def test_cameras_payloads_are_read_and_their_truncated_forms_refused():
     for sample in samples:
         data = base64.b64decode(sample["payload"].split(",")[-1])
         assert list(decode_image(data).shape[::-1]) == sample["image"]
-        with pytest.raises(BadImage):
-            decode_image(data[:-40])
+        assert (decode_image(data + bytes(9_000)) == decode_image(data)).all()
+        for padding in (0, 9_000):
+            with pytest.raises(BadImage):
+                decode_image(data[:-40] + bytes(padding))
 
 
 @pytest.mark.parametrize(
