@@ -46,7 +46,9 @@ def _fall(counter: Record, value: float) -> None:
         counter.total = value  # the last rise was a glitch
     elif 0 <= value < total / 2:
         slack = 1.5 * counter.rise if counter.steady >= 3 else 1e-9 * total
-        counter.same_peaks = counter.same_peaks + 1 if abs(total - counter.peak) <= slack else 0
+        too_long = total > LATER_PROOF * (total - counter.earlier) > 0 and counter.rises > LATER_PROOF
+        is_same = abs(total - counter.peak) <= slack and not too_long  # to be learned as a cycle
+        counter.same_peaks = counter.same_peaks + 1 if is_same else 0
         counter.peak, counter.total, counter.earlier = total, value, value
         counter.rises *= counter.counting
     elif not counter.counting and total - value > 0.1 * (total - counter.earlier):

@@ -15,7 +15,7 @@ MAX_PERIOD = 2_040  # a week of five-minute readings, and two of those fit the h
 MIN_PERIOD = 6  # shorter ones are found as multiples
 BATCH = 8  # readings between updates of the differences
 SEARCH_EVERY = 64
-LOCK, UNLOCK = 0.5, 0.8  # difference at the period, relative to shorter lags
+CLOSE, LOCK, UNLOCK = 0.1, 0.5, 0.8  # difference at the period, relative to shorter lags
 
 CYCLE = record(
     slots=int,  # written so far
@@ -73,6 +73,15 @@ def is_akin(period: int, other: int) -> bool:
     """Whether both describe one cycle: the longer is about a multiple of the shorter."""
     shorter, longer = min(period, other), max(period, other)
     return shorter > 0 and abs(longer / shorter - round(longer / shorter)) <= 0.02 * longer / shorter
+
+
+@part
+def repeats_after(cycle: Record, lag: int) -> bool:
+    """Whether the stream comes back closely at this lag, be it the period or not."""
+    total = 0.0
+    for shorter in range(1, lag + 1):
+        total += cycle.difference[shorter]
+    return bool(cycle.difference[lag] * lag < CLOSE * total)
 
 
 @part

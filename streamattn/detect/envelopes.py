@@ -170,6 +170,29 @@ def draw(
 
 
 @part
+def bound(envelope: Record, near: float, room: float) -> None:
+    """Leave only `room` beyond the earlier epochs' record, if it has often turned back `near` that."""
+    epochs, present = min(envelope.epochs, EPOCHS), (envelope.epochs - 1) % EPOCHS
+    for way in range(2):
+        side, brim, reached = envelope.sides[way], -math.inf, 0
+        if side.limit <= side.habitual + room:
+            continue
+        for epoch in range(epochs):
+            if epoch != present:
+                brim = max(brim, side.epochs[epoch])
+        for epoch in range(epochs):
+            reached += epoch != present and side.epochs[epoch] >= brim - near
+        if reached >= 2 * HABIT and side.highest < brim + room:
+            side.limit = min(side.limit, brim + room)
+
+
+@part
+def centre_of(envelope: Record) -> float:
+    up, down = envelope.sides[UP], envelope.sides[DOWN]
+    return (_quantile(up, envelope.blocks, 0.5) - _quantile(down, envelope.blocks, 0.5)) / 2
+
+
+@part
 def excess(side: Record, value: float) -> float:
     """0 at the usual extreme, 1 at the limit."""
     return (value - side.usual) / (side.limit - side.usual) if value > side.usual else 0.0

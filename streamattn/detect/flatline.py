@@ -21,12 +21,14 @@ def _limit(flatline: Record, patience: float) -> float:
 
 
 @part
-def stuckness(flatline: Record, value: float, out_of_range: bool, patience: float, learn: bool) -> float:
-    """0 to 1 as the run grows too long, and above 1 from then on."""
+def stuckness(
+    flatline: Record, value: float, out_of_range: bool, resting: bool, patience: float, learn: bool
+) -> float:
+    """0 to 1 as the run grows too long, and above 1 from then on. A `resting` run is no outage."""
     if value != flatline.value:
         if learn:
             # One outage must not make the next look normal, but a habit is soon learned.
-            armed = flatline.changes >= FEWEST_CHANGES
+            armed = flatline.changes >= FEWEST_CHANGES and not resting
             run = min(flatline.run, int(_limit(flatline, patience))) if armed else flatline.run
             flatline.longest = max(flatline.longest, run)
             flatline.changes += 1

@@ -112,13 +112,16 @@ def _is_independent(signal: Record) -> bool:
 
 
 @part
-def draw(signal: Record, view: int, settings: Record) -> None:
+def draw(signal: Record, view: int, rises: bool, settings: Record) -> None:
     width = signal.high - signal.low
     grain = signal.resolution / 2
-    if view >= RESIDUAL:  # a pulse that is missing may be just one step of the resolution
+    # Rounding moves a counter's rises by a step, unless its ticks are rare enough to be pulses.
+    rounded = rises and cycles.MIN_PERIOD * signal.level.steady > signal.resolution
+    if view >= RESIDUAL and not rounded:  # a pulse that is missing may be just one step of the resolution
         grain = min(grain, width / 50) if width > 0 else grain / 25
     grain = max(grain, width / 200)
-    independent = _is_independent(signal) or view == JUMP
+    # A meter's use comes in bursts, so a record one is no news.
+    independent = _is_independent(signal) or view == JUMP or (rises and view < RESIDUAL)
     envelope, residuals = signal.envelopes[view], signal.envelopes[RESIDUAL]
     envelopes.draw(envelope, TRAITS[view], settings.caution, independent, grain, settings.min_deviation)
     if view == READING and is_cyclic(signal) and residuals.blocks >= FEWEST_BLOCKS:
@@ -126,6 +129,13 @@ def draw(signal: Record, view: int, settings: Record) -> None:
         for way in range(2):
             side, beyond = envelope.sides[way], max(residuals.sides[way].limit, width / 4)
             side.limit = min(side.limit, side.highest + max(beyond, settings.min_deviation))
+    if view == READING:
+        # The blocks of a slow swing are as far apart as those of a walk, but a tank has a brim.
+        envelopes.bound(envelope, width / 32, max(width / 4, 6 * grain, settings.min_deviation))
+    if view < JUMP and not independent and is_cyclic(signal) and residuals.blocks >= FEWEST_BLOCKS:
+        # A cycle that rides on a trend sets a record at every turn.
+        trend = envelopes.centre_of(signal.envelopes[SLOW_RESIDUAL])
+        envelope.sides[UP if trend > 0 else DOWN].limit += abs(trend)
 
 
 @part
@@ -226,11 +236,16 @@ def _follow_trouble(signal: Record, wrong: bool, badly: bool) -> None:
 def _judge_cycle(signal: Record, settings: Record, after_gap: bool) -> float:
     period = signal.cycle.period
     loosely = worst = 0.0
+    badly = False
     turns = 4 if cycles.wanders(signal.cycle) else 1
     if signal.cyclic_for >= max(min(turns * period, 2_000), period, FEWEST_BLOCKS * BLOCK) and is_cyclic(
         signal
     ):
         loosely = _judge(signal, ZERO + LOOSE_RESIDUAL, ZERO + VIEWS, settings, loosely)
+        if loosely >= 1:
+            # A sharp peak that slips is sampled at another height, so its neighbour explains only most of it.
+            explained = 2 * abs(signal.views[LOOSE_RESIDUAL]) <= abs(signal.views[RESIDUAL])
+            badly = signal.worst != LOOSE_RESIDUAL or not explained
         worst = _judge(signal, ZERO + RESIDUAL, ZERO + LOOSE_RESIDUAL, settings, loosely)
     if signal.unsure:
         # It resumed at another phase. That is no fault, and three turns put the history right.
@@ -238,7 +253,7 @@ def _judge_cycle(signal: Record, settings: Record, after_gap: bool) -> float:
             signal.unsure, signal.lost = 3 * period + 2 * BLOCK, True
         signal.unsure -= 1
         return 0.0
-    _follow_trouble(signal, worst >= 1, loosely >= 1)
+    _follow_trouble(signal, worst >= 1, badly)
     return 0.0 if after_gap else worst
 
 
@@ -269,14 +284,14 @@ def _tamed(signal: Record, value: float) -> float:
 
 
 @part
-def _learn_range(signal: Record, value: float, settings: Record) -> None:
+def _learn_range(signal: Record, value: float, rises: bool, settings: Record) -> None:
     envelope = signal.envelopes[READING]
     if envelope.blocks == 0:
         signal.low = min(signal.low, value) if signal.age else value
         signal.high = max(signal.high, value) if signal.age else value
     if envelopes.observe(envelope, value):
         signal.low, signal.high = -envelope.sides[DOWN].habitual, envelope.sides[UP].habitual
-        draw(signal, ZERO + READING, settings)
+        draw(signal, ZERO + READING, rises, settings)
 
 
 @part
@@ -302,15 +317,15 @@ def _learn_residual(signal: Record, value: float) -> None:
 def _adopt_period(signal: Record) -> None:
     period, before = signal.cycle.period, signal.calibrated
     # A multiple changes little where only noise was left. Elsewhere it explains more, as a week does.
-    if abs(period - before) > 1 + before / 8 and not (
-        cycles.is_akin(period, before) and _is_independent(signal)
-    ):
+    # So does another multiple of a period that is not a whole number, and the old one then still fits.
+    same = cycles.is_akin(period, before) or (period > 0 and cycles.repeats_after(signal.cycle, before))
+    if abs(period - before) > 1 + before / 8 and not (same and _is_independent(signal)):
         _forget_residuals(signal)
     signal.calibrated = period
 
 
 @part
-def absorb(signal: Record, value: float, faulty: bool, learn: bool, settings: Record) -> None:
+def absorb(signal: Record, value: float, faulty: bool, learn: bool, rises: bool, settings: Record) -> None:
     """Learn the reading that was just judged. Without `learn`, only the cycle's phase moves on."""
     cycle, width = signal.cycle, signal.high - signal.low
     disturbed = is_disturbed(signal)
@@ -323,7 +338,7 @@ def absorb(signal: Record, value: float, faulty: bool, learn: bool, settings: Re
             _learn_residual(signal, value)
         for view in range(READING + 1, VIEWS if fit else RESIDUAL):
             if envelopes.observe(signal.envelopes[view], signal.views[view]):
-                draw(signal, view, settings)
+                draw(signal, view, rises, settings)
     if signal.age >= SETTLED:
         period = cycle.period
         kept = signal.forecasts[BY_CYCLE] if period and faulty and not learn else _tamed(signal, value)
@@ -332,5 +347,5 @@ def absorb(signal: Record, value: float, faulty: bool, learn: bool, settings: Re
         if cycle.period != period:
             _adopt_period(signal)
     if learn:
-        _learn_range(signal, value, settings)
+        _learn_range(signal, value, rises, settings)
         signal.age += 1

@@ -79,7 +79,7 @@ def _begin_again(state: Record) -> None:
         signals.forecast(model, ZERO, NO, NO, YES)
         signals.refine(model, value)
         signals.judge(model, value, NO, NO, state.settings)
-        signals.absorb(model, value, NO, YES, state.settings)
+        signals.absorb(model, value, NO, YES, NO, state.settings)
 
 
 @once
@@ -141,6 +141,13 @@ def _is_new_word(state: Record, word: float, learn: bool) -> bool:
     return bool(settled)
 
 
+@part
+def _is_resting(state: Record) -> bool:
+    """Whether a run is at an end of the range for much of the stream's life, like a solar panel's night."""
+    model, last = state.signal, state.signal.level.recent[1]
+    return bool(4 * state.flatline.run >= state.steps and (state.words or not model.low < last < model.high))
+
+
 @once
 def _judge(state: Record, memory: Memory, value: float, series: float, learn: bool) -> tuple[float, int]:
     """The largest excess, and the rule that found it."""
@@ -148,7 +155,7 @@ def _judge(state: Record, memory: Memory, value: float, series: float, learn: bo
     worst = signals.judge(model, series, state.clock.missing > 0, state.words, settings)
     rule = model.worst
     new_level = worst >= 1 and not state.words and not model.low <= series <= model.high
-    stuck = flatline.stuckness(state.flatline, value, new_level, settings.patience, learn)
+    stuck = flatline.stuckness(state.flatline, value, new_level, _is_resting(state), settings.patience, learn)
     wrong = _judge_order(state, memory, series, learn)
     if model.age >= signals.WARMUP:
         if wrong > worst and not new_level:
@@ -214,7 +221,8 @@ def _take(
     if rule == ORDER and worst >= 1 and not state.counter.counting:
         expected = state.order.due if state.words else state.levels.table[state.order.due].height
     # A stuck sensor says nothing about the process.
-    signals.absorb(model, series, worst >= 1, learn and not (rule == STUCK and worst >= 1), state.settings)
+    is_stuck = rule == STUCK and worst >= 1
+    signals.absorb(model, series, worst >= 1, learn and not is_stuck, state.counter.counting, state.settings)
 
     state.occurred = 0
     for index in range(len(sought)):
@@ -240,7 +248,7 @@ def advance(
     if state.settings.stale:
         state.settings.stale = False
         for view in range(signals.VIEWS):
-            signals.draw(state.signal, view, state.settings)
+            signals.draw(state.signal, view, state.counter.counting, state.settings)
     for done in range(len(table)):
         room = fits(split(sequences), ZERO + 1, ZERO + encoder.ACTIVE)
         if learn and not (room and fits(split(changes), ZERO + order.DEPTH, ZERO + order.DEPTH)):
@@ -263,6 +271,7 @@ def is_sound(states: Record, sequences: Memory, changes: Memory, sought: Record)
         and min(counts) >= 0
         and 0 <= model.cycle.period <= MAX_PERIOD
         and 0 <= model.cycle.rival <= MAX_PERIOD
+        and 0 <= model.calibrated <= MAX_PERIOD
         and 0 <= state.levels.current < levels.SYMBOLS
         and 0 <= state.levels.known <= levels.SYMBOLS
         and 0 <= state.order.due < levels.SYMBOLS

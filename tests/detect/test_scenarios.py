@@ -277,3 +277,81 @@ def test_surprise_falls_as_a_cycle_repeats_and_returns_when_it_breaks():
     values[2_990:] *= -1
     surprise = np.array([verdict.surprise for verdict in run(values)])
     assert surprise[:48].mean() > 0.3 and surprise[2_000:2_990].mean() < 0.05 and surprise[2_990] > 0.5
+
+
+def solar(days, day=1_440):
+    sun = np.sin(2 * np.pi * np.arange(days * day) / day)
+    return np.round(np.maximum(0, 4_000 * sun * (1 + noise(days * day, size=0.02))))
+
+
+@pytest.mark.parametrize("as_total", [False, True])
+def test_only_the_first_night_looks_stuck(as_total):
+    values = np.cumsum(solar(6)) if as_total else solar(6)
+    assert [step // 1_440 for step, *alert in events(run(values)) if alert == ["open", "stuck"]] == [0]
+
+
+@pytest.mark.parametrize(("value", "length"), [(20.1, 1_000), (0.0, 200)])
+def test_one_outage_does_not_excuse_the_next(value, length):
+    healthy, outage = np.clip(20 + noise(2_000, size=10), 0, None), np.full(length, value)
+    found = events(run(np.r_[healthy, outage, healthy[::-1], outage]))
+    assert len([step for step, state, _ in found if state == "open" and step >= 4_000 + length]) == 1
+
+
+@pytest.mark.parametrize("slope", [1e-4, -1e-4, 3e-4])
+def test_a_cycle_on_a_gentle_trend_is_quiet(slope):
+    steps = np.arange(12_000)
+    values = steps % 180 / 180 + slope * steps + noise(12_000, size=0.02)
+    assert [step for step in openings(run(values)) if step >= 2_000] == []
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_tank_that_passes_its_usual_brim_alerts(seed):
+    chance = np.random.default_rng(seed)
+    turns = [
+        np.r_[np.linspace(90, 20, chance.integers(200, 400)), np.linspace(20, 90, 20)] for _ in range(20)
+    ]
+    values = np.concatenate([*turns, np.linspace(90, 125, 10)])
+    verdicts = run(values + noise(len(values), seed, 0.2))
+    assert [alert.cause for verdict in verdicts[-10:] for alert in verdict.alerts] == ["range"]
+
+
+@pytest.mark.parametrize("period", [46.44, 85.3, 111.58])
+def test_a_period_with_a_fraction_stays_watched_as_its_multiples_take_over(period):
+    steps = np.arange(5_000)
+    values, turn = steps / period % 1 + noise(5_000, size=0.01), round(period)
+    for start in range(2_500, 4_800, 300):
+        halved = np.r_[values[:start], values[start : start + turn] / 2]
+        assert max(verdict.score for verdict in run(halved)[start:]) >= 0.5, start
+
+
+@pytest.mark.parametrize("rate", [1.65511, 0.70313, 0.032871])
+def test_the_rounding_of_a_steady_counter_is_no_fault(rate):
+    assert openings(run(np.round(5_000 + rate * np.arange(12_000), 2))) == []
+
+
+def test_a_counter_that_misses_its_regular_tick_alerts():
+    assert openings(run(np.minimum(np.arange(3_000) // 20, 139).astype(float)))[0] in (2_800, 2_801)
+
+
+def test_a_meter_used_in_bursts_is_quiet_until_it_leaks():
+    false_alerts = 0
+    for seed in range(5):
+        in_use = np.convolve(noise(11_100, seed), np.ones(15), "same") > 4
+        rises = in_use * np.random.default_rng(seed).gamma(3, size=11_100)
+        rises[11_000:] += 15
+        steps = openings(run(np.cumsum(rises)))
+        false_alerts += sum(1_000 <= step < 11_000 for step in steps)
+        assert 11_000 <= steps[-1] < 11_050
+    assert false_alerts <= 5
+
+
+def test_a_counter_that_wraps_too_seldom_for_a_cycle_stays_a_counter():
+    detector = Detector()
+    assert openings(run(np.arange(5 * 4_096 + 10.0) % 4_096, detector=detector)) == []
+    assert detector.status()["kind"] == "counter"
+
+
+@pytest.mark.parametrize("period", [16.97, 23.96, 93.93])
+def test_a_sharp_peak_that_slips_by_a_reading_is_learned(period):
+    values = np.exp(-(np.arange(12_000) % period) / 3) + noise(12_000, size=0.02)
+    assert len(openings(run(values))) <= 1
