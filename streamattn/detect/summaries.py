@@ -18,15 +18,17 @@ def explain(state: Record, value: float | str, expected: float | str) -> tuple[C
     def show(reading: float | str) -> str:
         if isinstance(reading, str):
             return repr(reading)
-        return f"{reading:,.{digits if abs(reading) < 1e3 else max(digits, 7)}g}"
+        whole = len(f"{abs(reading):.0f}")  # so that only a huge number gets an exponent
+        return f"{reading:,.{max(digits, whole) if whole <= 12 else digits}g}"
 
     if rule == stepping.LIMIT:
-        if float(value) > settings.high:
-            return "range", f"{show(value)} is above the limit of {show(settings.high)}"
-        return "range", f"{show(value)} is below the limit of {show(settings.low)}"
+        side, limit = ("above", settings.high) if float(value) > settings.high else ("below", settings.low)
+        while digits < 17 and (show(value) == show(limit) or float(f"{limit:.{digits}g}") != limit):
+            digits += 1
+        return "range", f"{show(value)} is {side} the limit of {show(limit)}"
     if rule == stepping.STUCK:
         run, longest = state.flatline.run, state.flatline.longest
-        return "stuck", f"it has read {show(value)} {run:,} times in a row; until now, {longest:,} at most"
+        return "stuck", f"it has read {show(value)} {run:,} times in a row; usually {longest:,} at most"
     if rule == stepping.NEW_WORD:
         return "pattern", f"the state {show(value)} has never been seen before"
 
@@ -35,7 +37,7 @@ def explain(state: Record, value: float | str, expected: float | str) -> tuple[C
         subject, expected = f"a rise of {show(series)}", model.expected
     if rule == stepping.ORDER:
         return "pattern", f"{subject} is out of order: after these steps, {show(expected)} usually comes next"
-    usual = f"the usual range of {show(low)} to {show(high)}"
+    usual = f"the usual range of {show(low)} to {show(high)}" if low < high else f"the usual {show(low)}"
     if not state.words and not low <= series <= high:
         far = rule == signals.READING or max(series - high, low - series) > (high - low) / 4
         if far or rule <= signals.SLOW:
@@ -45,6 +47,6 @@ def explain(state: Record, value: float | str, expected: float | str) -> tuple[C
         cycle = f"its cycle of {model.cycle.period:,} readings"
         return "pattern", f"{subject} breaks {cycle}: {show(expected)} was expected at this point"
     if rule == signals.JUMP:
-        return "pattern", f"it jumped to {subject} from about {show(expected)}, further than it has before"
+        return "pattern", f"it jumped to {subject} from about {show(expected)}, further than it usually does"
     side = {UP: "high", DOWN: "low"}[model.way]
-    return "pattern", f"it has stayed {side} for longer than it has before, and now reads {subject}"
+    return "pattern", f"its recent readings are unusually {side}, taken together; the latest is {subject}"

@@ -351,6 +351,19 @@ def test_a_counter_that_wraps_too_seldom_for_a_cycle_stays_a_counter():
     assert detector.status()["kind"] == "counter"
 
 
+@pytest.mark.parametrize(
+    ("options", "values", "summary"),
+    [
+        ({"high": 8}, [2.0, 5.0, 8.00001], "8.00001 is above the limit of 8"),
+        ({"low": 1.23456}, [2.0, 5.0, 1.0], "1 is below the limit of 1.23456"),
+        ({}, [100.0, 4_000.0] * 200 + [54_321.987], "54,322 is above the usual range of 100 to 4,000"),
+        ({}, [5.0] * 400 + [6.0], "6 is above the usual 5"),
+    ],
+)
+def test_a_summary_has_the_digits_that_matter(options, values, summary):
+    assert run(values, detector=Detector(**options))[-1].alerts[0].summary == summary
+
+
 @pytest.mark.parametrize("period", [16.97, 23.96, 93.93])
 def test_a_sharp_peak_that_slips_by_a_reading_is_learned(period):
     values = np.exp(-(np.arange(12_000) % period) / 3) + noise(12_000, size=0.02)
