@@ -86,10 +86,12 @@ def _drive(candidates: Candidates, attended: NDArray[np.bool_]) -> NDArray[np.fl
     drive = scores.copy()
     for one in range(len(scores)):
         outscored = part = False
+        top, bottom = boxes[one, 0], boxes[one, 0] + boxes[one, 2]
         for other in range(len(scores)):
-            shared = _contested(boxes, one, other)
-            outscored |= shared > 0 and scores[other] > scores[one] + _CLOSE
-            part |= shared == _area(boxes, one) < _area(boxes, other)
+            if top - boxes[other, 2] < boxes[other, 0] < bottom:  # Few share a row, and this test is cheap.
+                shared = _contested(boxes, one, other)
+                outscored |= shared > 0 and scores[other] > scores[one] + _CLOSE
+                part |= shared == _area(boxes, one) < _area(boxes, other)
         if attended[template[one]] and not outscored:
             drive[one] += _ATTENTION
         elif part:  # The whole explains it, and more.

@@ -3,9 +3,8 @@
 Each sketch is correlated with the block means of the image. Unlike in a pyramid, the blocks slide with the
 position, so fine detail cannot alias and an exact copy scores 1.
 
-Images are scanned as flat arrays, in chunks of a fixed length that the compiler turns into vector code.
-Windows that wrap round a row's end are computed like any other and then ignored. The scan is bound by loads
-from memory, so sketches go through it in pairs.
+Images are scanned as flat arrays, in chunks that stay in the cache. Windows that wrap round a row's end are
+computed like any other and then ignored. Sketches go through in pairs, which share each load from memory.
 """
 
 from typing import NamedTuple
@@ -15,9 +14,10 @@ import numpy as np
 from streamattn.jit import kernel
 from streamattn.saim.pixels import Floats, Integers, Pair
 from streamattn.saim.sketch import Layout
+from streamattn.saim.tiles import TILE, weigher
 
-_CHUNK = 1024
-_TAPS = 8  # summed in one pass over a chunk
+_CHUNK = 20 * TILE
+_weigh_one, _weigh_pair = weigher(1), weigher(2)
 
 
 class Wanted(NamedTuple):
@@ -38,7 +38,7 @@ def scan(image: Floats, layout: Layout, wanted: Wanted, count: int) -> tuple[Int
     grid, block, (down, across) = layout
     means, scale, width = _pool(image, layout)
     rows = np.arange(grid[0]).reshape(-1, 1) * (block[0] // down) * width
-    offsets = _whole_passes((rows + np.arange(grid[1]) * (block[1] // across)).ravel())
+    offsets = (rows + np.arange(grid[1]) * (block[1] // across)).ravel()
     sketches, blocks = wanted.weights.shape
     weights = np.zeros((sketches + 1, len(offsets)), np.float32)
     places, scores = np.full((sketches, count, 2), -1), np.empty((sketches, count), np.float32)
@@ -47,12 +47,14 @@ def scan(image: Floats, layout: Layout, wanted: Wanted, count: int) -> tuple[Int
         for k in range(blocks):
             weights[one, k] = wanted.weights[one, k]
     apart = (max(2, block[0]), max(2, block[1]))
-    sums = np.empty(2 * _CHUNK, np.float32)
+    sums = np.empty((2, _CHUNK), np.float32)
     for start in range(0, len(scale) - (grid[0] * block[0] // down - 1) * width, _CHUNK):
         for one in range(sketches):
             if one % 2 == 0:
-                _weigh(means[start:], offsets, weights[one : one + 2], sums)
-            chunk, bar = sums[one % 2 * _CHUNK :], scores[one, -1]
+                source, pair = means[start:], weights[one : one + 2]
+                for x in range(0, _CHUNK, TILE):
+                    _weigh_pair(source, offsets, pair, sums, x)
+            chunk, bar = sums[one % 2], scores[one, -1]
             if not _normalise(chunk, scale[start : start + _CHUNK], 1 / wanted.faintest[one], bar):
                 continue
             last_row, last_col = wanted.last[one, 0], wanted.last[one, 1]
@@ -95,42 +97,14 @@ def _offer(places: Integers, scores: Floats, place: Pair, score: np.float32, apa
         places[slot, 0], places[slot, 1] = place
 
 
-@kernel(nogil=True)
-def _whole_passes(offsets: Integers) -> Integers:
-    return np.concatenate((offsets, np.zeros(-len(offsets) % _TAPS, np.int64)))
-
-
-@kernel(nogil=True, fastmath=True)
-def _weigh(source: Floats, offsets: Integers, weights: Floats, sums: Floats) -> None:
-    """For each of two rows of weights, a chunk of sums: sum(weights * source[x + offsets])."""
-    for x in range(2 * _CHUNK):
-        sums[x] = 0
-    for k in range(0, len(offsets), _TAPS):
-        at, u, v = offsets[k:], weights[0, k:], weights[1, k:]
-        a, b, c, d = source[at[0] :], source[at[1] :], source[at[2] :], source[at[3] :]
-        e, f, g, h = source[at[4] :], source[at[5] :], source[at[6] :], source[at[7] :]
-        u0, u1, u2, u3, u4, u5, u6, u7 = u[0], u[1], u[2], u[3], u[4], u[5], u[6], u[7]
-        v0, v1, v2, v3, v4, v5, v6, v7 = v[0], v[1], v[2], v[3], v[4], v[5], v[6], v[7]
-        for x in range(_CHUNK):
-            p0, p1, p2, p3, p4, p5, p6, p7 = a[x], b[x], c[x], d[x], e[x], f[x], g[x], h[x]
-            sums[x] += u0 * p0 + u1 * p1 + u2 * p2 + u3 * p3 + u4 * p4 + u5 * p5 + u6 * p6 + u7 * p7
-            sums[x + _CHUNK] += v0 * p0 + v1 * p1 + v2 * p2 + v3 * p3 + v4 * p4 + v5 * p5 + v6 * p6 + v7 * p7
-
-
 @kernel(nogil=True, fastmath=True)
 def _average(values: Floats, length: int, count: int, gap: int) -> None:
     """Replace each of the first `length` values by the mean of `count` values, `gap` apart, from there on."""
-    if count == 1:
-        return
-    offsets = _whole_passes(np.arange(count) * gap)
-    weights = np.zeros((2, len(offsets)), np.float32)
-    weights[0, :count] = 1 / count
-    sums = np.empty(2 * _CHUNK, np.float32)
-    for start in range(0, length, _CHUNK):
-        chunk = values[start:]
-        _weigh(chunk, offsets, weights, sums)
-        for x in range(_CHUNK):
-            chunk[x] = sums[x]
+    if count > 1:
+        offsets, weights = np.arange(count) * gap, np.full((1, count), 1 / count, np.float32)
+        sums = values.reshape(1, -1)
+        for start in range(0, length, TILE):
+            _weigh_one(values, offsets, weights, sums, start)
 
 
 @kernel(nogil=True, fastmath=True)
