@@ -10,8 +10,8 @@ import math
 
 from streamattn.detect.levels import SYMBOLS
 from streamattn.detect.records import Record, part, record
-from streamattn.tpa.layout import SLOTS, YES, Memory, new_memory
-from streamattn.tpa.prediction import predict, restart, step
+from streamattn.tpa.layout import SLOTS, YES, Memory, new_memory, restart
+from streamattn.tpa.prediction import predict, step
 
 DEPTH = 5
 COLUMNS = DEPTH * SYMBOLS  # [depth - 1, symbol]; context cells are [changes ago - 1, symbol]

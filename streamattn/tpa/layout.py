@@ -261,6 +261,14 @@ def grow(memory: Memory, active: int, bundles: int = 1) -> Memory:
 
 
 @lean
+def restart(memory: Memory) -> None:
+    """Forget the previous frame, so that the next is predicted from its context alone."""
+    header = memory[:_HEADER].view(HEADER)[0]
+    header["previous"] = 0
+    header["lead"] = NONE
+
+
+@lean
 def missing(memory: Memory) -> int:
     """How many columns were firmly predicted for the last frame, and stayed off."""
     return int(memory[:_HEADER].view(HEADER)[0]["missing"])
@@ -311,9 +319,13 @@ def _has_sound_shape(memory: Memory) -> bool:
     )
 
 
-@kernel()
 def is_sound(memory: Memory) -> bool:
     """Whether the invariants hold, given a header that fits the array."""
+    return _is_sound(memory, np.zeros(memory[_HEADER:_FRONT].view(POOL)["used"][1], np.uint8))
+
+
+@lean
+def _is_sound(memory: Memory, seen: Memory) -> bool:
     header, bundle_pool, segment_pool, columns, previous, cells, bundles, _, segments = split(memory)
     for column in columns:
         if column["on"] or not 0 <= column["winner"] < header["cells"]:
@@ -324,7 +336,6 @@ def is_sound(memory: Memory) -> bool:
 
     # Chains can't share a link, as each link names its source; so a count is enough to catch a cycle.
     slots = live = proven = owned = 0
-    seen = np.zeros(segment_pool["used"], np.uint8)
     for index in range(len(bundles)):
         bundle = bundles[index]
         if bundle["excited"] or not 0 <= bundle["size"] <= (SLOTS if index < bundle_pool["used"] else 0):

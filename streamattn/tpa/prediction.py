@@ -3,7 +3,7 @@
 After Cowley and Thornton, "Feedback Modulated Attention Within a Predictive Framework", section 3.
 docs/algorithm.md gives the rules in words, and where they depart from the paper's.
 
-A memory is one flat array (see `layout`), and `step`, `predict` and `restart` may be called from other
+A memory is one flat array (see `layout`), and `step` and `predict` may be called from other
 kernels. They check nothing: `active` is sorted, unique and below `columns`, `context` is unique and below the
 memory's `context`, and both are contiguous int64 arrays. Only Python can enlarge a memory, so a kernel whose
 memory is full returns to its caller for `grow`; `fits` tells in advance.
@@ -294,11 +294,3 @@ def predict(memory: Memory, context: Indices, hits: Indices) -> None:
             if count_bits(excited & segment["connected"]) >= segment["need"]:
                 hits[segment["column"]] = max(hits[segment["column"]], bundle["hits"])
             at = segment["next"]
-
-
-@lean
-def restart(memory: Memory) -> None:
-    """Forget the previous frame, so that the next is predicted from its context alone."""
-    header = split(memory).header
-    header["previous"] = 0
-    header["lead"] = NONE

@@ -74,9 +74,9 @@ def test_after_a_restart_only_the_context_predicts():
     memory = layout.grow(layout.new_memory(16, cells=1, context=8, threshold=20), 16)
     hits = np.empty(16, np.int64)
     for active, context in ([1], [0, 1]), ([2], [0, 2]), ([2], [0, 2]):
-        prediction.restart(memory)
+        layout.restart(memory)
         prediction.step(memory, np.array(active), np.array(context), True, hits)
-    prediction.restart(memory)
+    layout.restart(memory)
     prediction.predict(memory, np.array([0, 2]), hits)
     assert hits.tolist() == [-1, -1, 1] + [-1] * 13
 
