@@ -44,11 +44,12 @@ class Offline:
         with self._resources:
             if self._state and not failure:
                 self._withhold_incidents()
+                self._draft.commit()
+                self._pipeline.shelf = self._state.shelf  # What is still in memory needs no draft.
                 for name in list(self._pipeline.hub.changed):
                     self._pipeline.snapshot(self._settings.lane(name))
                     self._save(beyond_bytes=UNSAVED_BYTES)
                 self._save(beyond_bytes=-1)
-                self._draft.commit()
                 journal = self._state.journal
                 journal.trim(journal.head, journal.head)
 

@@ -39,6 +39,7 @@ def test_parking_changes_no_output(tmp_path, monkeypatch):
     with Offline(Settings(memory_mb=1, feeds=feeds), tmp_path) as core:
         parked = [output for event in events for output in core.handle(event)]
         assert len(core._pipeline.hub.awake) < 10
+        assert len(list(core._draft._scratch.records(pytest.fail))) > 50
     assert parked == run(events, feeds=feeds)
 
 
