@@ -86,15 +86,16 @@ def control(
 ) -> None:
     """Send an operator's command to a stream."""
     keys = {
-        "seconds": seconds,
         "sensitivity": sensitivity,
         "direction": direction,
         "min_deviation": min_deviation,
+        "low": low,
+        "high": high,
     }
     cleared = [key.replace("-", "_") for key in clear or ()]
-    if not set(cleared) <= {"sensitivity", "direction", "min_deviation", "low", "high"}:
+    if not set(cleared) <= keys.keys():
         raise UserError("--clear takes sensitivity, direction, min-deviation, low or high.")
-    _send(_settings(config, broker, prefix), stream, op, keys | {"low": low, "high": high}, cleared)
+    _send(_settings(config, broker, prefix), stream, op, {"seconds": seconds} | keys, cleared)
 
 
 def watch(
