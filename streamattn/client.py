@@ -3,8 +3,8 @@
 import asyncio
 import math
 import uuid
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any, Literal, NamedTuple, Self
 
 import aiomqtt
@@ -12,6 +12,7 @@ import msgpack
 import msgspec
 
 from streamattn.broker import Broker
+from streamattn.cancelling import cancellable
 from streamattn.mistakes import UserError
 from streamattn.settings import Settings, load_settings
 from streamattn.wire.topics import check_filter, name_fault
@@ -46,14 +47,15 @@ class Client:
         )
         self._mqtt = self._broker.client(protocol=version, max_inflight_messages=_WINDOW)
         self._mqtt.pending_calls_threshold = 65_535  # Concurrent calls are no cause for a warning.
-        async with self._explained():
+        with self._calling():
             await self._mqtt.__aenter__()
         self._dispatcher = asyncio.create_task(self._dispatch())
         return self
 
     async def __aexit__(self, *exception: object) -> None:
         self._dispatcher.cancel()
-        await self._mqtt.__aexit__(None, None, None)
+        with self._calling():
+            await self._mqtt.__aexit__(None, None, None)
 
     async def publish(self, stream: str, item: Any) -> None:
         """Send a frame (`{"active": [...]}`), a reading, a list of either, or the bytes of an image."""
@@ -117,7 +119,7 @@ class Client:
         for topic_filter in filters:
             self._listeners.setdefault(topic_filter, []).append(queue)
         try:
-            async with self._explained():
+            with self._calling():
                 granted = await self._mqtt.subscribe([(topic_filter, 1) for topic_filter in filters])
             if any(getattr(code, "is_failure", False) for code in granted):
                 raise UserError(
@@ -129,12 +131,13 @@ class Client:
                 self._listeners[topic_filter].remove(queue)
                 if not self._listeners[topic_filter]:
                     del self._listeners[topic_filter]
-                    with suppress(aiomqtt.MqttError, ValueError):
-                        await self._mqtt.unsubscribe(topic_filter)
+            if unheard := [topic_filter for topic_filter in filters if topic_filter not in self._listeners]:
+                with suppress(UserError), self._calling():
+                    await self._mqtt.unsubscribe(unheard)
 
     async def send(self, topic: str, payload: bytes) -> None:
         """Publish any message at QoS 1, and wait until the broker has it."""
-        async with self._explained():
+        with self._calling():
             await self._mqtt.publish(topic, payload, qos=1)
 
     def _topic(self, channel: str, stream: str) -> str:
@@ -161,10 +164,11 @@ class Client:
         records = body if isinstance(body, list) else [body]
         return [Heard(kind, stream, record) for record in records if isinstance(record, dict)]
 
-    @asynccontextmanager
-    async def _explained(self) -> AsyncIterator[None]:
+    @contextmanager
+    def _calling(self) -> Iterator[None]:
         try:
-            yield
+            with cancellable():
+                yield
         except aiomqtt.MqttError as error:
             raise UserError(self._broker.explain(error)) from None
         except ValueError as error:

@@ -15,6 +15,7 @@ from nats.aio.msg import Msg
 from nats.js import api
 from nats.js.errors import APIError, NotFoundError
 
+from streamattn.cancelling import cancellable
 from streamattn.mistakes import UserError
 from streamattn.service.monitor import Monitor
 from streamattn.settings import Settings
@@ -106,7 +107,8 @@ class JetStream:
     async def retry(self, call: Callable[[], Awaitable[Result]]) -> Result:
         async def attempt() -> Result:
             try:
-                return await call()
+                with cancellable():
+                    return await call()
             except nats.errors.Error as error:
                 if self.nats.is_closed:  # nats-py gives up for good after most of a server's refusals.
                     raise UserError(f"NATS closed the connection ({self.nats.last_error}).") from None
@@ -187,10 +189,12 @@ class JetStream:
             try:
                 while True:
                     try:
-                        message = await subscription.next_msg(_TIMEOUT_SECONDS)
+                        with cancellable():
+                            message = await subscription.next_msg(_TIMEOUT_SECONDS)
                     except TimeoutError:
                         # A consumer dies with its server, and a message can be lost in a reconnection.
-                        state = await subscription.consumer_info()
+                        with cancellable():
+                            state = await subscription.consumer_info()
                         if (
                             state.num_pending
                             or not state.delivered
@@ -206,5 +210,5 @@ class JetStream:
             except nats.errors.Error:
                 continue
             finally:
-                with suppress(nats.errors.Error):
+                with suppress(nats.errors.Error), cancellable():
                     await subscription.unsubscribe()

@@ -15,6 +15,7 @@ import nats
 from nats.aio.msg import Msg
 
 from streamattn.broker import Broker
+from streamattn.cancelling import cancellable
 from streamattn.cluster.jetstream import Batch, JetStream
 from streamattn.cluster.ledger import Ledger
 from streamattn.cluster.shelf import LedgerShelf
@@ -182,11 +183,12 @@ class _Gateways:
         name = "NATS"
         try:
             answers = []
-            for name in await self._jetstream.stream_names():
-                if name.startswith(f"{root}-gateway-"):
-                    answers.append(
-                        await connection.request(f"{root}.listening.{name}", timeout=_PROBE_SECONDS)
-                    )
+            with cancellable():
+                for name in await self._jetstream.stream_names():
+                    if name.startswith(f"{root}-gateway-"):
+                        answers.append(
+                            await connection.request(f"{root}.listening.{name}", timeout=_PROBE_SECONDS)
+                        )
         except nats.errors.Error:
             self._monitor.warn(
                 "gateway", "A gateway doesn't answer, so silence raises no alerts.", ledger=name
