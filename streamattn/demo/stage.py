@@ -79,14 +79,30 @@ async def _show(settings: Settings, seconds: float | None) -> None:
 async def embedded_broker(port: int) -> AsyncIterator[None]:
     for library in ("amqtt", "transitions"):
         logging.getLogger(library).setLevel(logging.CRITICAL)
+    logging.getLogger("asyncio").setLevel(logging.ERROR)  # It warns of each write to a client that has gone.
     plugins = {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}}
-    broker = Broker(
-        {"listeners": {"default": {"type": "tcp", "bind": f"127.0.0.1:{port}"}}, "plugins": plugins}
-    )
+    broker = Broker({"listeners": {"default": {"type": "external"}}, "plugins": plugins})
+    clients: set[asyncio.StreamWriter] = set()
+
+    async def admit(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        clients.add(writer)
+        try:
+            await broker.stream_connected(reader, writer, "default")
+        finally:
+            clients.remove(writer)
+            writer.close()
+
     await broker.start()
+    listener = await asyncio.start_server(admit, "127.0.0.1", port)
     try:
         yield
     finally:
+        # We hang up first: amqtt's own shutdown waits for ever on a client that is busy or reconnects.
+        listener.close()
+        while clients:
+            for client in clients:
+                client.transport.abort()
+            await asyncio.sleep(0.01)
         await broker.shutdown()
 
 

@@ -4,11 +4,13 @@ import asyncio
 import re
 import subprocess
 import sys
+from contextlib import suppress
 
 from harness import Service, free_port
 
 from streamattn import Client
 from streamattn.demo.stage import embedded_broker
+from streamattn.mistakes import UserError
 
 
 def test_the_demo_tells_its_story():
@@ -36,3 +38,28 @@ async def test_the_service_falls_back_to_mqtt_3_1_1(tmp_path):
         finally:
             await asyncio.to_thread(service.stop)
     assert '"mqtt": "3.1.1"' in service.log
+
+
+async def test_the_embedded_broker_stops_under_clients_that_are_busy_or_mute():
+    url = f"mqtt://127.0.0.1:{(port := free_port())}"
+    sent = asyncio.Semaphore(0)
+
+    async def flood():
+        while True:
+            with suppress(UserError):
+                async with Client(url) as client:
+                    for _ in range(1_000):
+                        await asyncio.gather(*(client.publish("mine", 21.5) for _ in range(10)))
+                        sent.release()
+
+    async with embedded_broker(port):
+        mute, writer = await asyncio.open_connection("127.0.0.1", port)
+        floods = [asyncio.create_task(flood()) for _ in range(4)]
+        for _ in range(20):
+            await sent.acquire()
+    async with asyncio.timeout(30):
+        assert await mute.read() == b""
+    writer.close()
+    for task in floods:
+        task.cancel()
+    await asyncio.wait(floods)
