@@ -28,6 +28,8 @@ is_time_heading = _one_of(
     r".*(?<!up)(?<!run)(?<!down)time(?!out).* .*(?<!up)date.* .*(zeit|datum|fecha|hora|heure|tijd|czas).* "
     r"(ts|t|tid|when|epoch|millis|seconds|elapsed)(_.*)? .*_(at|ts) last_(changed|updated)"
 )
+is_date_heading = _one_of(r"(\w+_)?(date|datum|fecha)(_(utc|gmt|local|ddmmyy|yymmdd|mmddyy))?")
+is_day_of_year_heading = _one_of("doy yday jday day_?of_?year julian_?(day|date)")
 _HOUR = "(hour|hr|hh|stunde|heure|hora|uur)"
 # Stricter, since a number beside a date is a reading if it is called cycle_time.
 is_clock_heading = _one_of(

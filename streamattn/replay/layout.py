@@ -161,7 +161,9 @@ def _influx_tags(opening: list[list[str]]) -> list[str]:
 
 def _assign_roles(columns: dict[str, list[str]], options: Options) -> Layout:
     headings = list(columns)
-    when = Time([_named(options.time_column, headings)]) if options.time_column else find_time(columns)
+    when = (
+        Time([_named(options.time_column, headings)]) if options.time_column else find_time(columns, options)
+    )
     time = when.columns
     keys = [_named(key, headings) for key in options.keys]
     if time == ["_time"] and "_value" in columns and not keys:

@@ -30,7 +30,8 @@ class _Chunk(NamedTuple):
 
     def times(self) -> Sequence[str]:
         parts = [self.columns[name] for name in self.layout.time.columns]
-        return parts[0] if len(parts) == 1 else list(map(self.layout.time.join, zip(*parts, strict=True)))
+        join = self.layout.time.join
+        return list(map(join, zip(*parts, strict=True))) if join else next(iter(parts), ())
 
     def only(self, places: list[int]) -> "_Chunk":
         columns = {name: [cells[place] for place in places] for name, cells in self.columns.items()}

@@ -1,123 +1,197 @@
-"""Which columns hold a table's time, and how their cells join into one text for the Clock."""
+"""Which columns hold a table's time."""
 
+import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import timedelta
+from contextlib import suppress
+from datetime import UTC
 from functools import partial
 from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from streamattn.mistakes import UserError
+from streamattn.replay import respell
 from streamattn.replay.header import mostly
-from streamattn.replay.headings import CALENDAR, is_clock_heading, is_time_heading, plain
+from streamattn.replay.headings import (
+    CALENDAR,
+    is_clock_heading,
+    is_date_heading,
+    is_day_of_year_heading,
+    is_time_heading,
+    plain,
+)
 from streamattn.replay.numbers import looks_numeric
-from streamattn.replay.times import as_number, has_clock, has_date, is_dotted_clock, is_epoch
+from streamattn.replay.options import Options
+from streamattn.replay.respell import Spelling
+from streamattn.replay.times import Clock, as_number, has_clock, has_date, is_dotted_clock, is_epoch
 
 Columns = Mapping[str, list[str]]
-Spelling = Callable[[str], str]  # from a time of day as the file has it, to one with colons
 
 _NUMBERED_DAY = re.compile(r"\d{5}|\d{8}")  # a serial date, or 20260314
+_ZONE_IN_HEADING = re.compile("utc|gmt")
+_ZONE_IN_CELL = re.compile(r":\d\d(\.\d+)? ?(Z|UTC|GMT|[-+]\d\d(:?\d\d)?)$")
 _HALF_DAY = re.compile("[AP]M", re.I)
-# Programs with one type for dates and times fill in the missing half.
-_MIDNIGHT = re.compile(r"[ T](0?0:00(:00(\.0+)?)?|12:00(:00)? AM)$")
-_DAY_ZERO = re.compile(r"^(1899-12-3[01]|1900-01-01|[\d./]{6}1899)[ T]")
-_HOUR, _SIXTY = r"([01]?\d|2[0-4])", r"([0-5]\d)"
-# Times of day without a colon, each with its width before a spreadsheet drops the leading zeros.
-_FIGURES = [
-    (width, re.compile(rf"{pattern}(?P<half> ?[ap]\.?m?\.?)?(?: ?(?:h|hrs|uhr))?", re.I))
-    for width, pattern in (
-        (0, rf"{_HOUR}()()"),
-        (0, rf"{_HOUR}[.,]{_SIXTY}()"),
-        (4, rf"{_HOUR}{_SIXTY}()"),
-        (6, rf"{_HOUR}{_SIXTY}([0-5]\d(?:\.\d+)?)"),
-    )
-]
 
 
 class Time(NamedTuple):
     columns: list[str]  # one, or the parts of a time, or none
-    join: Callable[[Sequence[str]], str] = " ".join
+    join: Callable[[Sequence[str]], str] | None = None  # unless one column holds it as the Clock reads it
     date_parts: int = 0  # how many give the date, if the others give the time of day
     note: str | None = None
 
 
-def find_time(columns: Columns) -> Time:
+def find_time(columns: Columns, options: Options) -> Time:
     """A whole time comes first, then a date with its time of day, then either alone, then a count."""
     if "_time" in columns:
         return Time(["_time"])
+    survey = _Survey(columns)
+    return survey.whole_time(options) or survey.time_in_parts() or survey.count()
 
-    def having(test: Callable[[str], object], names: Iterable[str] = columns) -> dict[str, None]:
-        return dict.fromkeys(name for name in names if mostly(test, columns[name]))
 
-    def best(names: Iterable[str]) -> list[str]:
-        return sorted(names, key=lambda name: (name not in named, -len(set(columns[name]))))[:1]
+class _Survey:
+    """Which columns look like which part of a time. Dicts serve as sets that keep the file's order."""
 
-    named = dict.fromkeys(filter(is_time_heading, columns))
-    of_day = having(lambda cell: cell[:1].isdecimal(), filter(is_clock_heading, columns))
-    dated, clocked = having(has_date), having(has_clock)
-    dotted = [name for name in having(is_dotted_clock, named) if name != next(iter(dated), None)]
-    for name in (*dotted, *having(_DAY_ZERO.match, dated)):
-        dated.pop(name, None)
-        clocked[name] = None
-    of_day = {name: None for name in of_day if name not in dated}
-    stamped = [name for name in dated if name in clocked]
-    if of_day.keys() & clocked:
-        stamped = [
-            name for name in stamped if not all(map(_MIDNIGHT.search, filter(has_date, columns[name])))
-        ]
-    if stamped:
-        _refuse_tables_side_by_side(columns, best(stamped)[0], stamped)
-        return Time(best(stamped))
-    if epochs := having(is_epoch, named):
-        _refuse_tables_side_by_side(columns, best(epochs)[0], epochs)
-        return Time(best(epochs))
+    def __init__(self, columns: Columns) -> None:
+        self._columns = columns
+        self._named = dict.fromkeys(filter(is_time_heading, columns))
+        self._dated, self._clocked = self._having(has_date, columns), self._having(has_clock, columns)
+        first_date = next(iter(self._dated), None)
+        dotted = [name for name in self._having(is_dotted_clock, self._named) if name != first_date]
+        for name in (*dotted, *self._having(respell.DAY_ZERO.match, self._dated)):
+            self._dated.pop(name, None)
+            self._clocked[name] = None
+        undated = (name for name in columns if is_clock_heading(name) and name not in self._dated)
+        self._of_day = self._having(lambda cell: cell[:1].isdecimal(), undated)
 
-    units = [next(iter(having(str.isdecimal, filter(is_unit, columns))), "") for is_unit in CALENDAR]
-    if any(plain(name) == "max" for name in columns) and plain(units[4]) == "min":
-        units[4] = ""  # a minimum, not a minute
-    has_times = of_day or named.keys() & clocked
-    numbered = having(_NUMBERED_DAY.fullmatch, (name for name in named if has_times and name not in of_day))
-    date = best(dated or numbered) or (units[:3] if all(units[:3]) else [])
-    days = list(zip(*(columns[name] for name in date), strict=True))
-    days_repeat = len(set(days)) < len(days)
-    # With a row a day, a column such as `sunrise` is no part of the row's time.
-    clock = best(
-        name
-        for name in clocked
-        if name not in dated and (name in named or days_repeat or (date and name.startswith("column ")))
-    )
-    halves = [*having(_HALF_DAY.fullmatch)][:1]
+    def whole_time(self, options: Options) -> Time | None:
+        columns = self._columns
+        stamped = [name for name in self._dated if name in self._clocked]
+        if self._of_day.keys() & self._clocked:
+            stamped = [
+                name
+                for name in stamped
+                if not all(map(respell.MIDNIGHT.search, filter(has_date, columns[name])))
+            ]
+        epochs = self._having(is_epoch, self._named)
+        if not (stamped or epochs):
+            return None
+        (chosen,) = self._best(stamped or epochs)
+        _refuse_tables_side_by_side(columns, chosen, stamped or epochs)
+        return Time([_in_known_zone(columns, chosen, [*stamped, *epochs], options)])
 
-    def beside_date(parts: list[str], spell: Spelling, note: str | None = None) -> Time:
-        return Time(date + parts, partial(_joined, len(date), spell), len(date), note)
-
-    if date and clock:
-        return beside_date(clock + halves, partial(_DAY_ZERO.sub, ""))
-    if date and units[3] and units[4]:
-        return beside_date([*takewhile(bool, units[3:])], _from_parts)
-    if date and of_day:
-        name = next(iter(of_day))
-        cells = [cell for cell in columns[name] if cell[:1].isdecimal()]
-        if spell := _time_of_day(cells):
-            example = max(cells, key=lambda cell: (has_clock(spell(cell)), len(cell), cell))
-            note = f"Times of day such as {example} were read as {spell(example)}."
-            return beside_date([name, *halves], spell, note)
-        if 2 * len(set(days)) < len(days):  # Otherwise it may well be a reading.
-            raise UserError(
-                f"the column {name!r}, with {cells[len(cells) // 2]!r}, can't be read as times of day. "
-                "Write them as 09:20, or name the dates alone with --time-column."
-            )
-    if date:
-        return Time(date, lambda parts: "-".join(map(str.strip, parts)))
-    if clock:
-        return Time(clock + halves)
-    counted = [name for name, cells in columns.items() if _runs_one_way(cells)]
-    found = [*having(is_epoch, counted), *(name for name in counted if name in named)][:1]
-    if not found and named and not mostly(looks_numeric, columns[name := next(iter(named))]):
-        raise UserError(
-            f"{columns[name][0]!r} in the column {name!r} is no time. Write it as 2026-03-14 09:20."
+    def time_in_parts(self) -> Time | None:
+        columns = self._columns
+        units = [self._whole_numbers(is_unit) for is_unit in CALENDAR]
+        if any(plain(name) == "max" for name in columns) and plain(units[4]) == "min":
+            units[4] = ""  # a minimum, not a minute
+        date, spell_date = self._date(*units[:3])
+        days = list(zip(*(columns[name] for name in date), strict=True))
+        days_repeat = len(set(days)) < len(days)
+        # With a row a day, a column such as `sunrise` is no part of the row's time.
+        clock = self._best(
+            name
+            for name in self._clocked
+            if name not in self._dated
+            and (name in self._named or days_repeat or (date and name.startswith("column ")))
         )
-    return Time(found)
+        halves = [*self._having(_HALF_DAY.fullmatch, columns)][:1]
+        if not date:
+            return Time(clock + halves, " ".join) if clock else self._figures_alone()
+
+        def beside_date(clock: list[str], spell: Spelling, note: str | None = None) -> Time:
+            return Time(date + clock, partial(respell.joined, len(date), spell_date, spell), len(date), note)
+
+        if clock:
+            return beside_date(clock + halves, partial(respell.DAY_ZERO.sub, ""))
+        if units[3] and units[4]:
+            return beside_date([*takewhile(bool, units[3:])], respell.from_parts)
+        if name := next(iter(self._of_day), None):
+            cells = [cell for cell in columns[name] if cell[:1].isdecimal()]
+            if spell := respell.time_of_day(cells):
+                return beside_date([name, *halves], spell, respell.how_read(cells, spell))
+            if 2 * len(set(days)) < len(days):  # Otherwise it may well be a reading.
+                raise UserError(
+                    f"the column {name!r}, with {cells[len(cells) // 2]!r}, can't be read as times of day. "
+                    "Write them as 09:20, or name the dates alone with --time-column."
+                )
+        return Time(date, lambda row: spell_date("-".join(map(str.strip, row))))
+
+    def count(self) -> Time:
+        columns, named = self._columns, self._named
+        counted = [name for name, cells in columns.items() if _runs_one_way(cells)]
+        found = [*self._having(is_epoch, counted), *(name for name in counted if name in named)][:1]
+        if not found and named and not mostly(looks_numeric, columns[name := next(iter(named))]):
+            raise UserError(
+                f"{columns[name][0]!r} in the column {name!r} is no time. Write it as 2026-03-14 09:20."
+            )
+        return Time(found)
+
+    def _date(self, year: str, month: str, day: str) -> tuple[list[str], Spelling]:
+        if self._dated:
+            return self._best(self._dated), str
+        if self._of_day or self._named.keys() & self._clocked:
+            others = [name for name in self._named if name not in self._of_day]
+            figures = self._having(str.isdecimal, filter(is_date_heading, others))
+            if packed := [name for name in figures if respell.are_packed_days(self._columns[name])]:
+                return self._best(packed), respell.from_packed_day
+            if numbered := self._having(_NUMBERED_DAY.fullmatch, others):
+                return self._best(numbered), str
+        if year and month and day:
+            return [year, month, day], str
+        past_any_month = day and any(cell.isdecimal() and float(cell) > 31 for cell in self._columns[day])
+        if year and (ordinal := day if past_any_month else self._whole_numbers(is_day_of_year_heading)):
+            return [year, ordinal], respell.from_day_of_year
+        return [], str
+
+    def _figures_alone(self) -> Time | None:
+        name = next(iter(self._having(str.isdecimal, self._of_day)), None)
+        cells = [cell for cell in self._columns[name] if cell.isdecimal()] if name else []
+        if name and (spell := respell.clock_not_count(cells)):
+            return Time([name], lambda row: spell(row[0].strip()), note=respell.how_read(cells, spell))
+        return None
+
+    def _having(self, test: Callable[[str], object], names: Iterable[str]) -> dict[str, None]:
+        return dict.fromkeys(name for name in names if mostly(test, self._columns[name]))
+
+    def _whole_numbers(self, is_heading: Callable[[str], bool]) -> str:
+        return next(iter(self._having(str.isdecimal, filter(is_heading, self._columns))), "")
+
+    def _best(self, names: Iterable[str]) -> list[str]:
+        return sorted(names, key=lambda name: (name not in self._named, -len(set(self._columns[name]))))[:1]
+
+
+def _in_known_zone(columns: Columns, chosen: str, whole_times: list[str], options: Options) -> str:
+    """Where a file has its times both in UTC and locally, the local ones are right only with --timezone."""
+
+    def is_read_rightly(name: str) -> bool:
+        if mostly(_ZONE_IN_CELL.search, columns[name]) or mostly(is_epoch, columns[name]):
+            return True
+        return bool(_ZONE_IN_HEADING.search(plain(name))) == (options.timezone is UTC)
+
+    def moments(name: str) -> Sequence[float | None]:
+        cells = columns[name]
+        return Clock(name, cells[:200], lambda: cells, Options(dates=options.dates)).read(cells)
+
+    if not is_read_rightly(chosen):
+        for name in filter(is_read_rightly, whole_times):
+            with suppress(UserError):  # The column that is kept reports its own faults.
+                if _differ_by_zone(moments(chosen), moments(name)):
+                    return name
+    return chosen
+
+
+def _differ_by_zone(ours: Sequence[float | None], theirs: Sequence[float | None]) -> bool:
+    """Zones are whole quarters of an hour from UTC, up to 14 hours, and summer time adds one hour."""
+    if any(one and not other for one, other in zip(ours, theirs, strict=True)):
+        return False
+    shifts = [one - other for one, other in zip(ours, theirs, strict=True) if one and other]
+    quarters = {round(shift / 900) for shift in shifts}
+    return (
+        any(quarters)
+        and all(abs(math.remainder(shift, 900)) < 1 for shift in shifts)
+        and max(map(abs, quarters)) <= 56
+        and quarters <= {min(quarters), min(quarters) + 4}
+    )
 
 
 def _refuse_tables_side_by_side(columns: Columns, chosen: str, others: Iterable[str]) -> None:
@@ -131,43 +205,6 @@ def _refuse_tables_side_by_side(columns: Columns, chosen: str, others: Iterable[
                 f"the columns {chosen!r} and {name!r} hold different times. "
                 "Name one with --time-column, and its readings with --column."
             )
-
-
-def _time_of_day(cells: list[str]) -> Spelling | None:
-    """How to put the colons into a column such as 1430, if one way fits nearly all of it."""
-    spellings: list[Spelling] = [partial(_from_figures, *figures) for figures in _FIGURES]
-    for spell in (*spellings, _from_fraction):
-        if 10 * sum(has_clock(spell(cell)) for cell in cells) >= 9 * len(cells):
-            return spell
-    return None
-
-
-def _from_figures(width: int, pattern: re.Pattern[str], cell: str) -> str:
-    """
-    >>> _from_figures(*_FIGURES[2], "5"), _from_figures(*_FIGURES[0], "2pm")
-    ('00:05:00', '02:00:00pm')
-    """
-    digits, space, rest = cell.partition(" ")
-    if found := pattern.fullmatch(digits.zfill(width) + space + rest if digits.isdecimal() else cell):
-        return "{:0>2}:{:0>2}:{:0>2}{}".format(*found.groups(""))
-    return cell if has_clock(cell) else "?"
-
-
-def _from_fraction(cell: str) -> str:
-    """A spreadsheet keeps a time as a share of the day."""
-    days = as_number(cell)
-    return str(timedelta(seconds=round(days * 86_400))) if days is not None and 0 <= days < 1 else "?"
-
-
-def _from_parts(clock: str) -> str:
-    return ":".join(part.zfill(2) for part in clock.split())
-
-
-def _joined(date_parts: int, spell: Spelling, parts: Sequence[str]) -> str:
-    """A date with no time beside it, as in a day's total, is no reading at midnight."""
-    cells = [part.strip() for part in parts]
-    date, clock = "-".join(cells[:date_parts]), " ".join(cells[date_parts:]).rstrip()
-    return f"{_MIDNIGHT.sub('', date)} {spell(clock)}" if date and re.search(r"\d", cells[date_parts]) else ""
 
 
 def _runs_one_way(cells: list[str]) -> bool:

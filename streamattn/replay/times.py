@@ -17,6 +17,7 @@ from typing import get_args
 from dateutil import parser
 
 from streamattn.mistakes import UserError
+from streamattn.replay.headings import is_date_heading
 from streamattn.replay.months import DAY_MONTH_YEAR, in_english
 from streamattn.replay.options import DateOrder, Options
 
@@ -137,6 +138,8 @@ class Clock:
         elif min(numbers) > _SERIAL_EPOCH and max(numbers) < 3 * _SERIAL_EPOCH:
             self.note = f"Times such as {numbers[0]} were read as a spreadsheet's serial dates."
             return self._from_serial
+        elif is_date_heading(heading) and typical >= 10_000:
+            raise UserError(f"{typical:.0f} in the column {heading!r} is no date. Write it as 2026-03-14.")
         else:
             self.note = f"Times such as {numbers[0]:g} were read as seconds."
         return self._from_count

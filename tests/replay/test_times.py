@@ -1,4 +1,5 @@
 from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import pytest
 from hypothesis import given
@@ -131,6 +132,12 @@ def test_every_hour_of_a_day(read, heading, spelling):
         ("Date,Time", "{0:%Y-%m-%d} 00:00:00,{0:%H:%M}"),
         ("Date,Time", "{0:%Y-%m-%d},1899-12-30 {0:%H:%M:%S}"),
         ("Date,Time", "{once},{0:%H:%M}"),
+        ("date,time", "{0:%d%m%y,%H%M%S}"),
+        ("utc_date,utc_time", "{0:%y%m%d,%H:%M:%S}"),
+        ("Date,Time", "{0.month}{0:%d%y},{hhmm}"),
+        ("year,doy,hhmm", "{0:%Y,%j},{hhmm}"),
+        ("Year,Day,Hour,Minute", "{0:%Y,%j,%H,%M}"),
+        ("Year,Julian Day,Time", "{0:%Y,%j,%H:%M}"),
     ],
 )
 def test_a_time_of_day_beside_a_date(read, heading, spelling):
@@ -174,6 +181,49 @@ def test_times_without_a_date_go_on_past_midnight(read, direction):
     streams = read("time,temp\n" + "".join(f"{hour % 24}:00,{hour}\n" for hour in hours[::direction]))
     assert streams == {"data": [(3_600 * hour, hour) for hour in hours]}
     assert "no date" in streams.notes
+
+
+@pytest.mark.parametrize("spelling", ["{:04}", "{}", "{:04}00"])
+@pytest.mark.parametrize("step", [1, 10, 60])
+def test_figures_without_a_date_are_times_of_day_if_they_step_as_a_clock_does(read, spelling, step):
+    minutes = range(1_320, 1_320 + 200 * step, step)
+    rows = "".join(f"{spelling.format(at // 60 % 24 * 100 + at % 60)},4.5\n" for at in minutes)
+    assert read(f"time,load\n{rows}") == {"data": [(60 * at, 4.5) for at in minutes]}
+
+
+@pytest.mark.parametrize("counts", [range(50), range(0, 2_400, 100), range(0, 900, 10), [0, 15, 45, 115]])
+def test_a_count_of_seconds_is_no_time_of_day(read, counts):
+    rows = "".join(f"{count},4.5\n" for count in counts)
+    assert read(f"time,load\n{rows}").column(0) == {"data": list(counts)}
+
+
+def test_a_packed_date_that_is_in_doubt_is_refused(read):
+    text = "date,time,load\n140326,092000,4\n140326,092100,5\n"
+    with pytest.raises(UserError, match="--dates day-first or --dates year-first"):
+        read(text)
+    assert read(text, dates="day-first") == {"data": [(T0, 4), (T0 + 60, 5)]}
+    with pytest.raises(UserError, match="202603 in the column 'date' is no date"):
+        read("date,load\n202603,4\n202604,5\n")
+
+
+@pytest.mark.parametrize("flags", [{}, {"timezone": "Europe/Berlin"}])
+@pytest.mark.parametrize(
+    ("heading", "spelling"), [("utc_time", "{:%F %T}"), ("time", "{:%FT%T}Z"), ("timestamp", "{1:.0f}")]
+)
+def test_of_local_and_universal_times_the_one_in_a_known_zone_is_read(read, heading, spelling, flags):
+    moments = [datetime(2026, 3, 28, tzinfo=UTC) + timedelta(hours=n) for n in range(48)]
+    local = [f"{at.astimezone(ZoneInfo('Europe/Berlin')):%F %T}" for at in moments]
+    columns = [["local_time", *local], [heading, *(spelling.format(at, at.timestamp()) for at in moments)]]
+    for order in (columns, columns[::-1]):
+        rows = zip(*order, ["load"] + ["4.5"] * len(moments), strict=True)
+        assert read("\n".join(map(",".join, rows)), **flags) == {
+            "data": [(at.timestamp(), 4.5) for at in moments]
+        }
+
+
+def test_the_time_of_an_upload_does_not_replace_that_of_its_reading(read):
+    rows = "".join(f"2026-03-14 09:2{n},2026-03-14T10:2{n}:07Z,4.5\n" for n in range(3))
+    assert read(f"time,uploaded_at,load\n{rows}").column(0) == {"data": [T0, T0 + 60, T0 + 120]}
 
 
 def test_tables_side_by_side_do_not_share_their_times(read):
