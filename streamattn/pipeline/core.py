@@ -22,7 +22,7 @@ class Pipeline:
     def __init__(self, settings: Settings, shelf: Shelf, on_damage: Callable[[str, str], None]) -> None:
         decode = msgspec.msgpack.Decoder(Record).decode
         self.hub = Hub(settings, {name: decode(record) for name, record in shelf.records(on_damage)})
-        self.shelf = shelf
+        self._shelf = shelf
         self.unsaved: dict[str, Snapshot | None] = {}  # taken, and not yet on the shelf
         self.unsaved_bytes = 0
         self.awake_bytes = self._newcomers = 0
@@ -37,7 +37,7 @@ class Pipeline:
 
     def fetch(self, name: str) -> bytes | DamagedError:
         try:
-            return (self.unsaved.get(name) or self.shelf.read(name)).model
+            return (self.unsaved.get(name) or self._shelf.read(name)).model
         except DamagedError as error:
             return error
 
@@ -47,7 +47,7 @@ class Pipeline:
                 raise fetched
             self.hub.wake(name, fetched)
         except ValueError as error:
-            self.shelf.set_aside(name)
+            self._shelf.set_aside(name)
             self._on_damage(name, str(error))
             return self.hub.start_afresh(name, now)
         return []
@@ -96,7 +96,7 @@ class Pipeline:
             waves.setdefault(len(self.hub.members(name)), {})[name] = snapshot
         with self._writing:  # A caller that was cancelled leaves its thread at work.
             for size in sorted(waves):
-                self.shelf.write(waves[size])
+                self._shelf.write(waves[size])
 
     def saved(self, written: dict[str, Snapshot | None]) -> None:
         for name, snapshot in written.items():

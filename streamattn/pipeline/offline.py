@@ -27,8 +27,10 @@ class Offline:
         self._handled: set[str] = set()
         with ExitStack() as stack:
             self._state = stack.enter_context(State(state)) if state else None
-            scratch = Folder(Path(stack.enter_context(TemporaryDirectory())), durable=False)  # for parking
-            self._draft = Draft(self._state.shelf if self._state else scratch, scratch)
+            shelf = (
+                self._state.shelf if self._state else Folder(Path(stack.enter_context(TemporaryDirectory())))
+            )
+            self._draft = stack.enter_context(Draft(shelf))
             self._pipeline = Pipeline(settings, self._draft, _warn)
             if self._state:
                 self._recover(self._state)
@@ -44,12 +46,11 @@ class Offline:
         with self._resources:
             if self._state and not failure:
                 self._withhold_incidents()
-                self._draft.commit()
-                self._pipeline.shelf = self._state.shelf  # What is still in memory needs no draft.
                 for name in list(self._pipeline.hub.changed):
                     self._pipeline.snapshot(self._settings.lane(name))
                     self._save(beyond_bytes=UNSAVED_BYTES)
                 self._save(beyond_bytes=-1)
+                self._draft.commit()
                 journal = self._state.journal
                 journal.trim(journal.head, journal.head)
 

@@ -11,6 +11,7 @@ from streamattn.pipeline.offline import Offline
 from streamattn.replay.progress import compile_notice, progress
 from streamattn.replay.report import Report
 from streamattn.replay.sources import Source
+from streamattn.replay.stopping import Stopping
 from streamattn.replay.targets import Targets, draft_of
 from streamattn.replay.writers import Sink, open_writer
 from streamattn.settings import Settings
@@ -26,7 +27,7 @@ def replay(
         from streamattn.replay.plot import Plot
 
         plot = Plot()
-    with ExitStack() as stack:
+    with Stopping() as stopping, ExitStack() as stack:
         # Unwound in reverse: the files are finished, the models saved, and only then older files replaced.
         out, alerts, picture = (
             path and stack.enter_context(draft_of(path))
@@ -34,10 +35,12 @@ def replay(
         )
         stack.enter_context(compile_notice())
         core = stack.enter_context(Offline(settings, targets.state))
+        stack.callback(stopping.too_late)
         for path in filter(None, (out, alerts)):
             sinks.append(stack.enter_context(open_writer(path, zone, alerts=path is alerts)))
         advance = stack.enter_context(progress("Replaying", sum(source.size for source in sources)))
         for event, outputs in play(sources, core, advance):
+            stopping.check()
             if plot:
                 plot.take(outputs, event if isinstance(event, Frames) else None)
             for sink in sinks:

@@ -10,7 +10,7 @@ import os
 import re
 import struct
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from io import BytesIO
 from pathlib import Path
@@ -120,16 +120,21 @@ def sync_folder(folder: Path) -> None:
             os.close(descriptor)
 
 
+def _sync_file(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
 class Folder:
     """A Shelf of one file for each stream, so that damage to one costs no other."""
 
     def __init__(self, root: Path, durable: bool = True) -> None:
-        self._streams, self._damaged, self._durable = root / "streams", root / "damaged", durable
-        self._streams.mkdir(exist_ok=True)
+        self.path, self._damaged, self._durable = root / "streams", root / "damaged", durable
+        self.path.mkdir(exist_ok=True)
 
     def records(self, on_damage: Callable[[str, str], None]) -> Iterator[tuple[str, bytes]]:
         # Not glob, to which a folder that it may not read is an empty one.
-        for path in sorted(path for path in self._streams.iterdir() if _FILE_NAME.fullmatch(path.name)):
+        for path in sorted(path for path in self.path.iterdir() if _FILE_NAME.fullmatch(path.name)):
             try:
                 with path.open("rb") as file:
                     front = read_front(file)
@@ -141,7 +146,7 @@ class Folder:
 
     def read(self, name: str) -> Snapshot:
         try:
-            return unpack(self._path(name).read_bytes())
+            return unpack(self._file(name).read_bytes())
         except OSError as error:
             if error.errno in (errno.ENOENT, errno.EIO):  # Other errors may pass, and must not cost a model.
                 raise DamagedError(str(error)) from None
@@ -150,23 +155,35 @@ class Folder:
     def write(self, snapshots: Mapping[str, Snapshot | None]) -> None:
         def write_one(name: str, snapshot: Snapshot | None) -> None:
             if snapshot is None:
-                self._path(name).unlink(missing_ok=True)
+                self._file(name).unlink(missing_ok=True)
             else:
-                replace_file(self._path(name), pack(name, snapshot), self._durable)
+                replace_file(self._file(name), pack(name, snapshot), self._durable)
 
         # Each file waits milliseconds for the disk, which can serve many such waits at once.
         with ThreadPoolExecutor(_WRITERS) as writers:
             list(writers.map(write_one, snapshots, snapshots.values()))
         if self._durable:
-            sync_folder(self._streams)
+            sync_folder(self.path)
+
+    def take(self, other: "Folder", names: Iterable[str]) -> None:
+        """Make these streams as they are in `other`, by renames that start once all is on the disk."""
+        moves = {other._file(name): self._file(name) for name in names}
+        with ThreadPoolExecutor(_WRITERS) as writers:
+            list(writers.map(_sync_file, filter(Path.exists, moves)))
+        for source, target in moves.items():
+            if source.exists():
+                source.replace(target)
+            else:
+                target.unlink(missing_ok=True)
+        sync_folder(self.path)
 
     def set_aside(self, name: str) -> None:
-        if self._path(name).exists():
-            self._move_away(self._path(name))
+        if self._file(name).exists():
+            self._move_away(self._file(name))
 
     def _move_away(self, path: Path) -> None:
         self._damaged.mkdir(exist_ok=True)
         path.replace(self._damaged / f"{path.name}.{time.time_ns()}")
 
-    def _path(self, name: str) -> Path:
-        return self._streams / f"{key(name)}.snapshot"
+    def _file(self, name: str) -> Path:
+        return self.path / f"{key(name)}.snapshot"

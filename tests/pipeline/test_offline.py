@@ -1,5 +1,7 @@
 import math
 import random
+import resource
+import shutil
 
 import pytest
 
@@ -52,6 +54,31 @@ def test_parked_streams_are_saved_only_if_the_run_ends_well(tmp_path, monkeypatc
             core.handle(event)
         raise KeyboardInterrupt
     assert run(events[60:], tmp_path, memory_mb=1) == run(events)[60:]
+
+
+def test_a_disk_that_fills_during_the_save_changes_no_model(tmp_path):
+    events = list(traffic(6))
+    run(events[:60], tmp_path)
+    before = {path: path.read_bytes() for path in tmp_path.glob("streams/*")}
+    limits, core = resource.getrlimit(resource.RLIMIT_FSIZE), Offline(Settings(), tmp_path)
+    noise = [Frame(sorted(random.Random(ts).sample(range(256), 20)), 256, ts) for ts in range(1_000)]
+    for event in [*events[60:], Frames("large", 0, "large", False, False, noise)]:
+        core.handle(event)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))  # Only the large model passes this.
+    try:
+        with pytest.raises(OSError, match="too large"):
+            core.__exit__(None)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert {path: path.read_bytes() for path in tmp_path.glob("streams/*")} == before
+
+
+def test_the_draft_of_a_run_that_was_killed_is_dropped(tmp_path):
+    events = list(traffic(6))
+    run(events[:60], tmp_path)
+    shutil.copytree(tmp_path / "streams", tmp_path / "streams/draft/streams")
+    assert run(events[60:], tmp_path) == run(events)[60:]
+    assert not (tmp_path / "streams/draft").exists()
 
 
 def test_saving_and_loading_again_and_again_changes_no_output(tmp_path):

@@ -1,6 +1,7 @@
 import csv
 import json
 import random
+import signal
 from datetime import UTC
 
 import numpy as np
@@ -16,6 +17,7 @@ from streamattn.replay.run import replay
 from streamattn.replay.sources import read_sources
 from streamattn.replay.targets import Targets
 from streamattn.settings import Settings
+from streamattn.store.draft import Draft
 
 T0 = 1773480000.0  # 2026-03-14 09:20 UTC
 
@@ -96,6 +98,27 @@ def test_a_run_that_ends_early_changes_no_file(cli, fridge, tmp_path, failure):
     with pytest.raises(failure):
         replay([source], Settings(), targets, UTC)
     assert files() == before
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_changes_no_file_until_saving_begins_and_then_waits(fridge, tmp_path, monkeypatch, how):
+    targets = Targets(tmp_path / "out.csv", None, None, tmp_path / "state")
+
+    def signalling(batches):
+        yield from batches
+        signal.raise_signal(how)
+
+    (source,) = read_sources([fridge], Options(), Settings())
+    source.batches = signalling(source.batches)
+    with pytest.raises(SystemExit, match=str(128 + how)):
+        replay([source], Settings(), targets, UTC)
+    assert {*tmp_path.iterdir(), *targets.state.glob("streams/*")} == {fridge, targets.state}
+
+    commit, handler = Draft.commit, signal.getsignal(how)
+    monkeypatch.setattr(Draft, "commit", lambda draft: (signal.raise_signal(how), commit(draft)))
+    replay(read_sources([fridge], Options(), Settings()), Settings(), targets, UTC)
+    assert [path.suffix for path in targets.state.glob("streams/*")] == [".snapshot"]
+    assert (len(targets.out.read_text().splitlines()), signal.getsignal(how)) == (701, handler)
 
 
 def test_a_replaced_file_keeps_its_links_and_its_permissions(cli, fridge, tmp_path):
