@@ -1,11 +1,15 @@
 import os
 
+import hypothesis
 import pytest
-from harness import Mosquitto, Service, Tap, program
-from hypothesis import settings
+from harness import Mosquitto, Nats, Service, Tap, program
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
-settings.load_profile("seeded")
+from streamattn.cluster.jetstream import JetStream
+from streamattn.service.monitor import Monitor
+from streamattn.settings import Settings
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")
@@ -33,6 +37,17 @@ def mosquitto(need, tmp_path):
     need("mosquitto")
     with Mosquitto(tmp_path) as broker:
         yield broker
+
+
+@pytest.fixture
+async def jetstream(need, tmp_path):
+    need("nats-server")
+    with Nats(tmp_path) as server:
+        settings = Settings(nats=server.url, partitions=1)
+        connection = JetStream(settings, Monitor(settings))
+        await connection.open()
+        yield connection
+        await connection.close()
 
 
 @pytest.fixture

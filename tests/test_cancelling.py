@@ -4,13 +4,9 @@ import asyncio
 from contextlib import aclosing
 
 import pytest
-from harness import Nats
 
 from streamattn import Client
 from streamattn.cancelling import cancellable
-from streamattn.cluster.jetstream import JetStream
-from streamattn.service.monitor import Monitor
-from streamattn.settings import Settings
 
 TURNS = range(60)
 
@@ -79,20 +75,13 @@ async def test_each_call_of_a_client_can_be_cancelled(mosquitto):
         assert await lost_cancellations(subscribe) == []
 
 
-async def test_each_call_to_nats_can_be_cancelled(need, tmp_path):
-    need("nats-server")
-    with Nats(tmp_path) as server:
-        settings = Settings(nats=server.url, partitions=1)
-        jetstream = JetStream(settings, Monitor(settings))
-        await jetstream.open()
+async def test_each_call_to_nats_can_be_cancelled(jetstream):
+    async def read():
+        async with aclosing(jetstream.follow("events-0", "batch", after=0)) as messages:
+            for _ in range(5):
+                await anext(messages)
 
-        async def read():
-            async with aclosing(jetstream.follow("events-0", "batch", after=0)) as messages:
-                for _ in range(5):
-                    await anext(messages)
-
-        assert await lost_cancellations(lambda: jetstream.last("layout", "lanes")) == []
-        for number in range(5):
-            await jetstream.distribute("sender", number, [("fridge", b"")])
-        assert await lost_cancellations(read) == []
-        await jetstream.close()
+    assert await lost_cancellations(lambda: jetstream.last("layout", "lanes")) == []
+    for number in range(5):
+        await jetstream.distribute("sender", number, [("fridge", b"")])
+    assert await lost_cancellations(read) == []

@@ -15,6 +15,7 @@ Spelling = Callable[
 # Programs with one type for dates and times fill in the missing half.
 MIDNIGHT = re.compile(r"[ T](0?0:00(:00(\.0+)?)?|12:00(:00)? AM)$")
 DAY_ZERO = re.compile(r"^(1899-12-3[01]|1900-01-01|[\d./]{6}1899)[ T]")
+_FORMATTED = re.compile(r"\d+(?=[.,]0$)|[1-9]\d{0,2}(?:[.,'\s]\d{3})+$")
 _PACKED_DAY = re.compile(r"\d{5,6}")
 _TELLING_TIMES = 20  # Fewer numbers may all fit a clock by chance.
 _HOUR, _SIXTY = r"([01]?\d|2[0-4])", r"([0-5]\d)"
@@ -28,6 +29,20 @@ _FIGURES = [
         (6, rf"{_HOUR}{_SIXTY}([0-5]\d(?:\.\d+)?)"),
     )
 ]
+
+
+def are_formatted_figures(cells: list[str]) -> bool:
+    others = [cell for cell in cells if cell[:1].isdecimal() and not cell.isdecimal()]
+    return bool(others) and all(map(_FORMATTED.match, others))
+
+
+def bare_figures(cell: str) -> str:
+    """
+    >>> bare_figures("2026.0"), bare_figures("20,260,314"), bare_figures("14.00")
+    ('2026', '20260314', '14.00')
+    """
+    found = _FORMATTED.match(cell.strip())
+    return re.sub(r"\D", "", found[0]) if found else cell
 
 
 def time_of_day(cells: list[str]) -> Spelling | None:

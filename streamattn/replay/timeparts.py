@@ -7,6 +7,7 @@ from contextlib import suppress
 from datetime import UTC
 from functools import partial
 from itertools import pairwise, takewhile
+from operator import call
 from typing import NamedTuple
 
 from streamattn.mistakes import UserError
@@ -45,7 +46,27 @@ def find_time(columns: Columns, options: Options) -> Time:
     if "_time" in columns:
         return Time(["_time"])
     survey = _Survey(columns)
-    return survey.whole_time(options) or survey.time_in_parts() or survey.count()
+    return (
+        survey.whole_time(options)
+        or _in_formatted_parts(columns)
+        or survey.time_in_parts()
+        or survey.count(options)
+    )
+
+
+def _in_formatted_parts(columns: Columns) -> Time | None:
+    """A date and time of day whose parts have the format of a number, as in 2026.0 or 20,260,314."""
+    is_part = (*CALENDAR, is_date_heading, is_day_of_year_heading, is_clock_heading)
+    bare = {
+        name: [*map(respell.bare_figures, cells)]
+        for name, cells in columns.items()
+        if any(test(name) for test in is_part) and respell.are_formatted_figures(cells)
+    }
+    time = _Survey({**columns, **bare}).time_in_parts() if bare else None
+    if not (time and len(time.columns) > 1 and (join := time.join)):  # Alone, 1.250 may be seconds.
+        return None
+    spellings: list[Spelling] = [respell.bare_figures if name in bare else str for name in time.columns]
+    return time._replace(join=lambda row: join([*map(call, spellings, row)]))
 
 
 class _Survey:
@@ -116,7 +137,7 @@ class _Survey:
                 )
         return Time(date, lambda row: spell_date("-".join(map(str.strip, row))))
 
-    def count(self) -> Time:
+    def count(self, options: Options) -> Time:
         columns, named = self._columns, self._named
         counted = [name for name, cells in columns.items() if _runs_one_way(cells)]
         found = [*self._having(is_epoch, counted), *(name for name in counted if name in named)][:1]
@@ -124,7 +145,8 @@ class _Survey:
             raise UserError(
                 f"{columns[name][0]!r} in the column {name!r} is no time. Write it as 2026-03-14 09:20."
             )
-        return Time(found)
+        others = [name for name in counted if name in named]
+        return Time([_in_known_zone(columns, name, others, options) for name in found])
 
     def _date(self, year: str, month: str, day: str) -> tuple[list[str], Spelling]:
         if self._dated:

@@ -22,17 +22,6 @@ LOOP = [{"active": list(range(start, start + 6))} for start in range(0, 60, 6)]
 
 
 @pytest.fixture
-async def jetstream(need, tmp_path):
-    need("nats-server")
-    with Nats(tmp_path) as server:
-        settings = Settings(nats=server.url, partitions=1)
-        connection = JetStream(settings, Monitor(settings))
-        await connection.open()
-        yield connection
-        await connection.close()
-
-
-@pytest.fixture
 def cluster(need, tmp_path):
     need("nats-server"), need("mosquitto")
     with running(tmp_path, partitions=4, servers=1) as started:

@@ -135,6 +135,9 @@ def test_every_hour_of_a_day(read, heading, spelling):
         ("date,time", "{0:%d%m%y,%H%M%S}"),
         ("utc_date,utc_time", "{0:%y%m%d,%H:%M:%S}"),
         ("Date,Time", "{0.month}{0:%d%y},{hhmm}"),
+        ("year,month,day,hour,minute", "{0.year}.0,{0.month}.0,{0.day}.0,{0.hour}.0,{0.minute}.0"),
+        ("date,time", '"{0:%y%m%d}.0","{hhmm:,}"'),
+        ("date,time", '"20,260,3{0:%d}",{share:.6f}'),
         ("year,doy,hhmm", "{0:%Y,%j},{hhmm}"),
         ("Year,Day,Hour,Minute", "{0:%Y,%j,%H,%M}"),
         ("Year,Julian Day,Time", "{0:%Y,%j,%H:%M}"),
@@ -219,6 +222,11 @@ def test_of_local_and_universal_times_the_one_in_a_known_zone_is_read(read, head
         assert read("\n".join(map(",".join, rows)), **flags) == {
             "data": [(at.timestamp(), 4.5) for at in moments]
         }
+
+
+def test_serial_dates_in_utc_are_read_rather_than_local_ones(read):
+    text = "local_time,utc_time,load\n46095.5,46095.375,4\n46095.75,46095.625,5\n"
+    assert read(text, columns=["load"]) == {"data": [(T0 - 1_200, 4), (T0 + 20_400, 5)]}
 
 
 def test_the_time_of_an_upload_does_not_replace_that_of_its_reading(read):
