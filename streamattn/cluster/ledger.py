@@ -38,7 +38,9 @@ class Ledger:
             async for message in messages:
                 if message.metadata.sequence.stream >= claim.seq:
                     break
-                index[message.subject.removeprefix(f"{self._name}.index.")] = message.data
+                key = message.subject.removeprefix(f"{self._name}.index.")
+                index.pop(key, None)  # A replica that is catching up gives overwritten values first.
+                index[key] = message.data
         index.pop("owner", None)
         await self.check()
         return index

@@ -6,16 +6,19 @@ import sys
 import time
 from pathlib import Path
 
+import msgspec
 import pytest
 from chaos_cluster import running
 from harness import Nats, Service, Tap, wait_for
 
-from streamattn.cluster.jetstream import JetStream
+from streamattn.cluster.gateway import Gateway
+from streamattn.cluster.jetstream import Batch, JetStream
 from streamattn.cluster.ledger import Ledger
 from streamattn.cluster.shelf import LedgerShelf
 from streamattn.mistakes import UserError
 from streamattn.service.monitor import Monitor
 from streamattn.settings import Settings
+from streamattn.store.deliveries import Marks
 from streamattn.store.snapshots import Snapshot
 
 LOOP = [{"active": list(range(start, start + 6))} for start in range(0, 60, 6)]
@@ -36,6 +39,22 @@ async def test_only_the_latest_claimant_can_write(jetstream):
     with pytest.raises(UserError, match="taken over"):
         await old.put("index.key", b"late")
     assert await new.get("index.key") == b"old"
+
+
+async def test_a_gateway_recovers_from_a_replica_that_still_has_overwritten_commits(jetstream):
+    async def start():
+        gateway = Gateway(jetstream, [], Monitor(Settings()))
+        await jetstream.ensure(gateway.name)  # With no limit it keeps them, as a replica does while it lags.
+        await gateway.recover()
+        return gateway
+
+    for marks in (range(5), range(5, 7)):
+        gateway = await start()
+        for mark in marks:
+            await gateway.commit([("fridge", bytes([mark]))], Marks([mark]))
+    assert list((await start()).marks) == list(range(7))
+    repeated = msgspec.msgpack.decode(await jetstream.last("events-0", "batch"), type=Batch)
+    assert repeated.entries == [("fridge", bytes([6]))]
 
 
 async def test_a_snapshot_larger_than_a_message_comes_back_whole(jetstream):
