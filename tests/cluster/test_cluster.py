@@ -48,13 +48,16 @@ async def test_a_gateway_recovers_from_a_replica_that_still_has_overwritten_comm
         await gateway.recover()
         return gateway
 
-    for marks in (range(5), range(5, 7)):
+    for marks in (range(5), range(5, 7), range(7, 11)):
         gateway = await start()
+        name = jetstream.name(gateway.name)
+        for slot in range(5):  # It was up to date until this run.
+            await jetstream.api.purge_stream(name, subject=f"{name}.index.{slot}", keep=1)
         for mark in marks:
             await gateway.commit([("fridge", bytes([mark]))], Marks([mark]))
-    assert list((await start()).marks) == list(range(7))
+    assert list((await start()).marks) == list(range(11))
     repeated = msgspec.msgpack.decode(await jetstream.last("events-0", "batch"), type=Batch)
-    assert repeated.entries == [("fridge", bytes([6]))]
+    assert repeated.entries == [("fridge", bytes([10]))]
 
 
 async def test_a_snapshot_larger_than_a_message_comes_back_whole(jetstream):
