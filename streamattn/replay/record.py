@@ -12,7 +12,7 @@ from streamattn.client import Client
 from streamattn.mistakes import UserError
 from streamattn.replay.recording import recorded_line
 from streamattn.settings import Settings
-from streamattn.wire.topics import check_filter, matches, merge_filters
+from streamattn.wire.topics import check_filter, covers, merge_filters
 
 
 @asynccontextmanager
@@ -23,7 +23,7 @@ async def listen(
     async with Client(settings) as client, client.subscription(*merge_filters(filters)) as heard:
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                yield (m async for m in heard if any(matches(wanted, m.topic.value) for wanted in filters))
+                yield (m async for m in heard if covers(filters, m.topic.value))
 
 
 class Recorder:

@@ -8,9 +8,7 @@ from itertools import pairwise
 
 from streamattn.replay.times import as_number, has_clock
 
-Spelling = Callable[
-    [str], str
-]  # from a date or a time of day as the file has it, to one that the Clock reads
+Spelling = Callable[[str], str]  # from a date or a time of day as the file has it, to what the Clock reads
 
 # Programs with one type for dates and times fill in the missing half.
 MIDNIGHT = re.compile(r"[ T](0?0:00(:00(\.0+)?)?|12:00(:00)? AM)$")

@@ -6,6 +6,7 @@ from datetime import tzinfo
 from math import inf
 
 from streamattn.events import Command, Event, Frames, Image, Output, Reply
+from streamattn.interrupts import on_stop_signal
 from streamattn.mistakes import UserError
 from streamattn.pipeline.offline import Offline
 from streamattn.replay.progress import compile_notice, progress
@@ -27,7 +28,8 @@ def replay(
         from streamattn.replay.plot import Plot
 
         plot = Plot()
-    with Stopping() as stopping, ExitStack() as stack:
+    stopping = Stopping()
+    with on_stop_signal(stopping.receive), ExitStack() as stack:
         # Unwound in reverse: the files are finished, the models saved, and only then older files replaced.
         out, alerts, picture = (
             path and stack.enter_context(draft_of(path))

@@ -1,22 +1,18 @@
 """A replay that is told to stop either changes nothing or finishes."""
 
 import signal
-from typing import Self
 
-_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+from streamattn.interrupts import STOP_SIGNALS
 
 
 class Stopping:
-    """Inside the block either signal unwinds the run, so that its drafts are removed."""
-
-    def __enter__(self) -> Self:
+    def __init__(self) -> None:
         self._received: int | None = None
-        self._handlers = {number: signal.signal(number, self._receive) for number in _SIGNALS}
-        return self
 
-    def __exit__(self, *exception: object) -> None:
-        for number, handler in self._handlers.items():
-            signal.signal(number, handler)
+    def receive(self, number: int, _: object) -> None:
+        """A signal's handler. It unwinds the run, so that its drafts are removed."""
+        self._received = number
+        self.check()
 
     def check(self) -> None:
         """The handler's own exception is lost if it is raised in one of the compiler's callbacks."""
@@ -25,9 +21,5 @@ class Stopping:
 
     def too_late(self) -> None:
         """From here on the run is saving, or tidying up, and half of either would be worse than all."""
-        for number in _SIGNALS:
+        for number in STOP_SIGNALS:
             signal.signal(number, signal.SIG_IGN)
-
-    def _receive(self, number: int, _: object) -> None:
-        self._received = number
-        self.check()

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC
-from functools import partial
+from functools import cache, partial
 from itertools import pairwise, takewhile
 from operator import call
 from typing import NamedTuple
@@ -190,6 +190,7 @@ def _in_known_zone(columns: Columns, chosen: str, whole_times: list[str], option
             return True
         return bool(_ZONE_IN_HEADING.search(plain(name))) == (options.timezone is UTC)
 
+    @cache
     def moments(name: str) -> Sequence[float | None]:
         cells = columns[name]
         return Clock(name, cells[:200], lambda: cells, Options(dates=options.dates)).read(cells)

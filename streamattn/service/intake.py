@@ -46,10 +46,6 @@ def filters_of(settings: Settings) -> list[str]:
     return [f"{settings.prefix}{kind}/#" for kind in INPUTS] + settings.subscribe
 
 
-def _covers(filters: Iterable[str], topic: str) -> bool:
-    return any(topics.matches(topic_filter, topic) for topic_filter in filters)
-
-
 class Intake:
     def __init__(self, settings: Settings, wanted: list[str], sink: Sink, monitor: Monitor) -> None:
         for topic_filter in wanted:
@@ -140,7 +136,11 @@ class Intake:
                 self._monitor.redeliveries.inc()
                 continue
             topic = name.decode(errors="replace")
-            if self._surplus and _covers(self._surplus, topic) and not _covers(self._wanted, topic):
+            if (
+                self._surplus
+                and topics.covers(self._surplus, topic)
+                and not topics.covers(self._wanted, topic)
+            ):
                 continue
             for decoded in self._decoder.decode(topic, payload, now, retain):
                 if isinstance(decoded, Skipped | Rejected):

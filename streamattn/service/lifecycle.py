@@ -9,11 +9,10 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Itera
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 
+from streamattn.interrupts import STOP_SIGNALS, on_stop_signal
 from streamattn.service.web import Web
 
 Spawn = Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]
-
-_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 @asynccontextmanager
@@ -66,18 +65,14 @@ def killable(tidy: Callable[[], object] = lambda: None) -> Iterator[None]:
         tidy()
         os._exit(0)  # An exception would be swallowed in the compiler's callbacks.
 
-    handlers = {number: signal.signal(number, end) for number in _SIGNALS}
-    try:
+    with on_stop_signal(end):
         yield
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
 
 
 def run_until_signalled(main: Callable[[asyncio.Event], Awaitable[None]]) -> None:
     async def run() -> None:
         stop, loop = asyncio.Event(), asyncio.get_running_loop()
-        for number in _SIGNALS:
+        for number in STOP_SIGNALS:
             signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
         await main(stop)
 

@@ -67,6 +67,10 @@ def matches(topic_filter: str, topic: str) -> bool:
     return _overlap(topic_filter.split("/"), topic.split("/"))
 
 
+def covers(filters: Iterable[str], topic: str) -> bool:
+    return any(matches(topic_filter, topic) for topic_filter in filters)
+
+
 def merge_filters(filters: Iterable[str]) -> list[str]:
     """Filters that cover all of these, and of which no two match the same topic.
 
